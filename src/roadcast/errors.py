@@ -1,0 +1,40 @@
+"""The one error that users are meant to see."""
+
+import difflib
+import importlib
+from collections.abc import Iterable
+from types import ModuleType
+
+
+class InputError(ValueError):
+    """Anything the user can fix: `problem` gives the place and the cause, `hint` the mend."""
+
+    def __init__(self, problem: str, hint: str = "") -> None:
+        super().__init__(f"{problem} {hint}".strip())
+        self.problem = problem
+        self.hint = hint
+
+
+def listed(names: Iterable[object], most: int = 8) -> str:
+    """Names for a message, cut short when there are many."""
+    texts = [str(name) for name in names]
+    rest = f" and {len(texts) - most:,} more" if len(texts) > most else ""
+    return ", ".join(texts[:most]) + rest
+
+
+def suggestion(name: str, known: Iterable[str]) -> str:
+    """The hint for a name that is not among the known ones."""
+    choices = list(known)
+    close = difflib.get_close_matches(name, choices, n=1)
+    return f"Did you mean '{close[0]}'?" if close else f"The choices are {listed(choices, most=60)}."
+
+
+def import_extra(module: str, extra: str) -> ModuleType:
+    """Import an optional dependency, or say what to install."""
+    try:
+        return importlib.import_module(module)
+    except ModuleNotFoundError as error:
+        raise InputError(
+            f"This needs the package '{error.name}', which is not installed.",
+            hint=f"Install roadcast's '{extra}' extra: pip install \".[{extra}]\" in the roadcast folder.",
+        ) from error

@@ -1,0 +1,90 @@
+"""A sparse weighted graph over named nodes, and the operators that networks convolve with."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy import sparse
+from scipy.sparse.linalg import eigsh
+
+_DENSE_SOLVER_NODES = 64
+
+
+@dataclass(frozen=True, eq=False)
+class Graph:
+    """`weights[i, j]` is what node `i` receives from node `j`: not negative, and zero on the diagonal.
+
+    `coordinates` holds latitude and longitude in degrees, NaN where unknown, or is None when no node has any.
+    """
+
+    nodes: tuple[str, ...]
+    weights: sparse.csr_array
+    coordinates: NDArray[np.float64] | None = None
+
+    def __post_init__(self) -> None:
+        if self.weights.shape != (len(self.nodes), len(self.nodes)):
+            raise ValueError(f"Weights of shape {self.weights.shape} do not fit {len(self.nodes)} nodes.")
+        if not np.all(np.isfinite(self.weights.data) & (self.weights.data >= 0)) or self.weights.diagonal().any():
+            raise ValueError("Weights must be finite, not negative, and zero on the diagonal.")
+
+    def __len__(self) -> int:
+        return len(self.nodes)
+
+    @classmethod
+    def empty(cls, nodes: Sequence[str]) -> "Graph":
+        """Nodes without edges."""
+        return cls(tuple(nodes), sparse.csr_array((len(nodes), len(nodes))))
+
+    def select(self, nodes: Sequence[str]) -> "Graph":
+        """These nodes in this order; one that is not here is isolated."""
+        old = pd.Index(self.nodes).get_indexer(pd.Index(nodes))
+        known = np.flatnonzero(old >= 0)
+        pick = sparse.csr_array((np.ones(len(known)), (known, old[known])), shape=(len(nodes), len(self)))
+        places = None if self.coordinates is None else np.where(old[:, None] >= 0, self.coordinates[old], np.nan)
+        return Graph(tuple(nodes), sparse.csr_array(pick @ self.weights @ pick.T), places)
+
+    def undirected(self) -> sparse.csr_array:
+        """max(A, Aᵀ)."""
+        return sparse.csr_array(self.weights.maximum(self.weights.T))
+
+
+def _degree_power(weights: sparse.csr_array, power: float) -> sparse.dia_array:
+    degree = np.asarray(weights.sum(axis=1), dtype=np.float64)
+    return sparse.diags_array(np.power(degree, power, out=np.zeros_like(degree), where=degree > 0))
+
+
+def laplacian(weights: sparse.csr_array) -> sparse.csr_array:
+    """I − D^(−1/2) A D^(−1/2) of symmetric weights. An isolated node's diagonal entry is 0."""
+    root = _degree_power(weights, -0.5)
+    return sparse.csr_array(_degree_power(weights, 0.0) - root @ weights @ root)
+
+
+def largest_eigenvalue(symmetric: sparse.csr_array) -> float:
+    """The largest eigenvalue, from a sparse solver unless the matrix is tiny."""
+    if symmetric.count_nonzero() == 0:
+        return 0.0
+    if symmetric.shape[0] <= _DENSE_SOLVER_NODES:
+        return float(np.linalg.eigvalsh(symmetric.toarray())[-1])
+    # A fixed start keeps a reloaded run's operator the same to the last bit.
+    start = np.random.default_rng(0).normal(size=symmetric.shape[0])
+    return float(eigsh(symmetric, k=1, which="LA", v0=start, tol=1e-5, ncv=40, return_eigenvectors=False)[0])
+
+
+def scaled_laplacian(weights: sparse.csr_array) -> sparse.csr_array:
+    """2L/λmax − I of symmetric weights, whose spectrum lies in [−1, 1]."""
+    unscaled = laplacian(weights)
+    return sparse.csr_array(2 * unscaled / (largest_eigenvalue(unscaled) or 2.0) - sparse.eye_array(weights.shape[0]))
+
+
+def renormalised_adjacency(weights: sparse.csr_array) -> sparse.csr_array:
+    """D̃^(−1/2) (A + I) D̃^(−1/2), with D̃ the row sums of A + I. Directions are kept."""
+    looped = sparse.csr_array(weights + sparse.eye_array(weights.shape[0]))
+    root = _degree_power(looped, -0.5)
+    return sparse.csr_array(root @ looped @ root)
+
+
+def random_walk(weights: sparse.csr_array) -> sparse.csr_array:
+    """D⁻¹A: each node's weighted mean over those that it receives from."""
+    return sparse.csr_array(_degree_power(weights, -1.0) @ weights)

@@ -1,0 +1,28 @@
+"""Options for reading detector files."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from roadcast.options.base import Duration, Names, Options
+
+
+class ReadOptions(Options):
+    """How to read the files. Each is needed only where a file is ambiguous."""
+
+    time_column: Names = Field(default=(), description="The column of times. Repeat for a date and an hour.")
+    sensor_column: Names = Field(default=(), description="The column of sensor ids. Repeat for site and direction.")
+    value_column: Names = Field(
+        default=(), description="The column, array or channel to forecast. Repeat to add more quantities as inputs."
+    )
+    sheet: str | None = Field(default=None, description="The workbook sheet to read.")
+    start: str | None = Field(default=None, description="The time of the first row, for a file without times.")
+    interval: Duration | None = Field(
+        default=None, description="The time step, such as 5min. Finer or irregular readings are binned to it."
+    )
+    quantity: Literal["speed", "count", "rate", "occupancy"] | None = Field(
+        default=None, description="What is measured, where the header does not say."
+    )
+    unit: str | None = Field(default=None, description="The unit to show, such as mph.")
+    timezone: str | None = Field(default=None, description="The road network's zone, such as Europe/Berlin.")
+    encoding: str | None = Field(default=None, description="The text encoding, such as cp1252.")

@@ -1,0 +1,79 @@
+"""Sensor readings on a regular time grid."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Literal, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+Kind = Literal["speed", "count", "rate", "occupancy"]
+
+
+@dataclass(frozen=True)
+class Quantity:
+    """What one channel of the readings measures. `kind` is None where nothing tells."""
+
+    name: str = "value"
+    kind: Kind | None = None
+    unit: str | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Readings:
+    """Values `[time, sensor, quantity]` in real units, of which the first quantity is forecast.
+
+    NaN alone means missing; zero is a reading. Rows are `interval` apart from `start`, so a gap is rows of NaN.
+    `start` is local time. It carries a zone only if that is known, and then rows are evenly spaced in absolute time.
+    """
+
+    values: NDArray[np.float32]
+    sensors: tuple[str, ...]
+    start: pd.Timestamp
+    interval: pd.Timedelta
+    quantities: tuple[Quantity, ...] = (Quantity(),)
+
+    def __post_init__(self) -> None:
+        if self.values.dtype != np.float32 or self.values.shape[1:] != (len(self.sensors), len(self.quantities)):
+            raise ValueError(f"Expected float32 [time, {len(self.sensors)}, {len(self.quantities)}] values.")
+        if len(set(self.sensors)) != len(self.sensors):
+            raise ValueError("Sensor ids must be unique.")
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    @property
+    def times(self) -> pd.DatetimeIndex:
+        """The start of each row's step."""
+        return self.times_of(np.arange(len(self)))
+
+    @property
+    def target(self) -> NDArray[np.float32]:
+        """The quantity to forecast, `[time, sensor]`."""
+        return self.values[..., 0]
+
+    def times_of(self, rows: NDArray[np.int64]) -> pd.DatetimeIndex:
+        """The times of rows, which may lie before the first or after the last."""
+        return pd.DatetimeIndex(self.start + pd.to_timedelta(rows * self.interval.value, unit="ns"), name="time")
+
+    def active_rows(self) -> NDArray[np.int64]:
+        """The rows at which any sensor has a reading."""
+        return np.flatnonzero(~np.isnan(np.fmax.reduce(self.target, axis=1)))
+
+    def rows(self, first: int, stop: int) -> Self:
+        """Rows `first` up to `stop`, sharing memory with the whole."""
+        return replace(self, values=self.values[first:stop], start=self.start + first * self.interval)
+
+    def select(self, sensors: Sequence[str]) -> Self:
+        """These sensors in this order; one that is not here is all missing."""
+        if tuple(sensors) == self.sensors:
+            return self
+        columns = pd.Index(self.sensors).get_indexer(pd.Index(sensors))
+        values = self.values.take(columns, axis=1)
+        values[:, columns < 0] = np.nan
+        return replace(self, values=values, sensors=tuple(sensors))
+
+    def to_frame(self, quantity: int = 0) -> pd.DataFrame:
+        """One quantity as a table with a row a step and a column a sensor."""
+        return pd.DataFrame(self.values[..., quantity], index=self.times, columns=list(self.sensors))
