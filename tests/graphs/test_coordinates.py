@@ -43,6 +43,13 @@ def test_sensors_are_joined_by_id_even_if_a_spreadsheet_dropped_their_zeros(buil
     assert build(["009", "007", "008"], sensors=text).graph.coordinates.tolist() == [PLACES[2], *PLACES[:2]]
 
 
+@pytest.mark.parametrize("ids", ["012", "123"])
+def test_readings_without_ids_take_the_rows_in_order(build, ids):
+    built = build(ids, sensors=table("index,id,lat,lon\n", "{id},{lat},{lon}", ids=["0,x", "1,y", "2,z"]))
+    assert built.graph.coordinates.tolist() == PLACES
+    assert "in the order of the readings' columns" in built.notes[1]
+
+
 def test_an_id_may_stand_in_two_columns(build):
     text = table("site,lane,lat,lon\n", "{id},{lat},{lon}", ids=["70,1", "70,2", "80,1"])
     assert build(["70_1", "70_2", "80_1"], sensors=text).graph.coordinates.tolist() == PLACES

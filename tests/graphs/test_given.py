@@ -15,6 +15,7 @@ IDS = list("abc")
     [
         "from,to,weight\na,b,0.5\nb,c,0.25\n",
         "a,b,0.5\nb,c,0.25\n",
+        "from,to,weight\n,,(share)\na,b,0.5\nb,c,0.25\nTotal,,0.75\n",
         "a,b,0.5\nb,c,0.25\nc,a,0\n",
         "Links\n\nNach;Von;Gewicht\nb;a;0,5\nc;b;0,25\n",
         ",u,v,w\n0,a,b,0.5\n1,b,c,0.25\n",
@@ -144,6 +145,8 @@ def test_ablations_remove_the_links_or_move_them(build):
         ("0,1\n1,0\n", "for 2 sensors, but the readings have 3"),
         ("0,1,0,0\n1,0,1,0\n0,1,0,1\n0,0,1,0\n", "for 4 sensors, but the readings have 3"),
         ("0,1,0,0,0,0\n" * 3, "3 rows and 6 columns"),
+        ("0,0.5,inf\n0,0,0.25\n0,0,0\n", "row 1, column 3 is 'inf'"),
+        ("from,to,distance\na,b,\n", "line 2, column 3 is empty"),
         (-FROM_TO, "row 1, column 2 is '-0.5'"),
         (FROM_TO * np.nan, "row 1, column 1 is 'nan'"),
         (np.ones((3, 2)), "not a square matrix"),
@@ -154,6 +157,13 @@ def test_ablations_remove_the_links_or_move_them(build):
 def test_a_bad_graph_is_refused_with_the_place_and_the_cause(build, graph, message):
     with pytest.raises(InputError, match=message):
         build(IDS, graph=graph)
+
+
+def test_a_labelled_matrix_that_lost_a_column_is_refused(build):
+    ids = [str(number) for number in range(101, 107)]
+    text = pd.DataFrame(np.eye(6, k=1), index=ids, columns=ids).iloc[:, :-1].to_csv(index_label="id")
+    with pytest.raises(InputError, match="7 rows and 6 columns"):
+        build(ids, graph=text)
 
 
 def test_nothing_is_unpickled(build, tmp_path):

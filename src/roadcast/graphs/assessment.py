@@ -123,7 +123,7 @@ def _correlations(weights: sparse.csr_array, training: Readings) -> tuple[NDArra
     unlinked = drawn[(drawn[:, 0] != drawn[:, 1]) & (weights[drawn[:, 0], drawn[:, 1]] == 0)]
     columns = np.unique(linked)
     series = departures(training, sample_rows(training), columns)
-    varies = series.any(axis=1)
+    varies = np.count_nonzero(series, axis=1) > 0
 
     def correlate(pairs: NDArray[np.int64]) -> NDArray[np.float32]:
         pairs = np.searchsorted(columns, pairs)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -20,7 +21,7 @@ from roadcast.options.graph import GraphOptions
 from roadcast.readings import Readings
 from roadcast.tables import read_cells
 
-GivenGraph = pd.DataFrame | Matrix | Graph
+GivenGraph: TypeAlias = pd.DataFrame | Matrix | Graph
 
 
 @dataclass(frozen=True)

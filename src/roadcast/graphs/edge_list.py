@@ -76,6 +76,9 @@ def _layout(cells: pd.DataFrame, index: SensorIndex, place: str) -> tuple[pd.Dat
         if len(columns) > 2 and first and not header[columns[0]] and header[columns[1]]:  # A saved row number.
             columns = columns[1:]
         ends = columns[:2]
+    if len(ends) == 2:  # Units, totals and remarks lack an end and name no sensor.
+        lone = rows.loc[(rows[ends] == "").any(axis=1), ends].sum(axis=1).astype("str")
+        rows = rows.drop(lone.index[(index.find(lone) < 0) & ~lone.str.isdigit()])
     if len(ends) < 2 or rows.empty:
         raise InputError(
             f"{place} holds no links.", "Give the columns from, to and (if you have it) distance, or a square matrix."
@@ -85,7 +88,7 @@ def _layout(cells: pd.DataFrame, index: SensorIndex, place: str) -> tuple[pd.Dat
 
 def _value_column(rows: pd.DataFrame, header: list[str], ends: list[int], place: str) -> int | None:
     others = [column for column in rows if column not in ends and (rows[column] != "").any()]
-    choices = [column for column in named(header, _WEIGHT) or named(header, _DISTANCE) if column in others][:1]
+    choices = [column for column in named(header, _WEIGHT) or named(header, _DISTANCE) if column not in ends][:1]
     if not choices:
         labels = named(header, "id name index type")
         later = [column for column in others if column > min(ends) and column not in labels]

@@ -66,7 +66,7 @@ def bad_value(where: str, value: object) -> InputError:
     """The error for a weight or distance that is NaN or negative."""
     found = f"is '{value}'" if value != "" else "is empty"
     return InputError(
-        f"{where} {found}, but a weight or distance must be 0 or more.", "Write 0 where there is no link."
+        f"{where} {found}, but a weight or distance must be a number, 0 or more.", "Write 0 where there is no link."
     )
 
 

@@ -10,7 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from roadcast.errors import InputError, listed
-from roadcast.graphs.matching import HEADER_ROWS, SensorIndex, named
+from roadcast.graphs.matching import HEADER_ROWS, SensorIndex, is_numbering, named
 from roadcast.tables import parse_numbers, read_cells, sheet_names
 
 _LATITUDE = "lat latitude latitud latitudine breite breitengrad breedtegraad 纬度 緯度 широта"
@@ -146,7 +146,9 @@ def _join(found: _Columns, index: SensorIndex, place: str) -> tuple[NDArray[np.i
     others = [column for column in rows if not any(rows[column].equals(part) for _, part in found.pair.items())]
     counts = {column: index.count(rows[column]) for column in sorted(others, key=lambda c: c not in by_name)}
     best = max(counts, key=lambda column: counts[column], default=None)
-    if best is not None and counts[best] >= len(index) / 2:
+    # Rows numbered from 0 beside columns numbered from 1 nearly all match, and all wrongly.
+    both_numbered = best is not None and index.is_numbered and is_numbering(rows[best].tolist())
+    if best is not None and counts[best] >= len(index) / 2 and not (both_numbered and len(rows) == len(index)):
         return index.find(rows[best]), []
     if len(rows) == len(index) and (index.is_numbered or best is None):
         return np.arange(len(index)), [f"The rows of {place} were taken in the order of the readings' columns."]

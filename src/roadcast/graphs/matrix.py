@@ -2,6 +2,7 @@
 
 import zipfile
 from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -14,7 +15,7 @@ from roadcast.graphs.matching import SensorIndex, is_numbering
 from roadcast.tables.cells import opening
 from roadcast.tables.header import shape_of
 
-Matrix = NDArray[np.float64] | sparse.sparray | sparse.spmatrix
+Matrix: TypeAlias = NDArray[np.float64] | sparse.sparray | sparse.spmatrix
 _WIDEST_LIST = 5
 
 
@@ -71,14 +72,16 @@ def is_matrix(cells: pd.DataFrame, index: SensorIndex) -> bool:
 def parse_matrix(cells: pd.DataFrame, index: SensorIndex, place: str, meaning: str) -> Links:
     """Links from text cells, with ids along the top, down the side, both or neither."""
     rows, columns = cells.shape
-    has_corner = rows == columns > 1 and (
-        (shape_of(cells.iat[0, 0]) != "number" and cells.iat[0, 0].lower() not in ("nan", "inf"))
-        or (rows == len(index) + 1 and index.count(cells.iloc[0, 1:]) == len(index))
-    )
+    ids_on_top = index.count(cells.iloc[0, 1:])
+    if shape_of(cells.iat[0, 0]) == "number":
+        has_corner = rows == columns == len(index) + 1 and ids_on_top == len(index)
+    else:  # Or it is a faulty first number, if the matrix has the right size as it stands.
+        has_corner = rows == columns > 1 and (rows != len(index) or ids_on_top > rows / 2)
     top, side = int(has_corner or rows == columns + 1), int(has_corner or columns == rows + 1)
     across, down = cells.iloc[0, side:], cells.iloc[top:, 0]
     labels = [across] * top + [down] * side
-    if rows - top != columns - side or any(names.duplicated().any() for names in labels):
+    stray_ids = not side and not index.is_numbered and index.count(down) == len(down)
+    if rows - top != columns - side or stray_ids or any(names.duplicated().any() for names in labels):
         twice = [name for names in labels for name in names[names.duplicated()]] if has_corner else []
         cause = f"names {listed(twice)} twice" if twice else f"has {rows:,} rows and {columns:,} columns"
         raise InputError(
@@ -127,7 +130,7 @@ def matrix_links(
         raise bad_value(f"{place}, row {entries.row[first] + 1}, column {entries.col[first] + 1}", entries.data[first])
     senders, receivers, values = entries.row, entries.col, entries.data
     if are_distances and isinstance(matrix, np.ndarray) and _is_full(entries):
-        senders, receivers = np.indices(matrix.shape, dtype=np.int32).reshape(2, -1)
+        senders, receivers = np.divmod(np.arange(size * size), size)
         values = with_zero_distances(matrix.ravel().astype(np.float64))
     links = link_values(positions[senders], positions[receivers], values, len(index))
     return Links(links, are_distances, f"the matrix {place}", reason, notes)
@@ -144,7 +147,10 @@ def _judge(entries: sparse.coo_array) -> tuple[bool, str]:
         return False, "it holds only 0 and 1"
     if np.mean(entries.diagonal() > 0) > 0.5 and np.isfinite(entries.diagonal()).all():
         return False, "its diagonal is not zero"
-    if entries.data.max() > 1:
+    infinite = np.isinf(entries.data)
+    if infinite.sum() > entries.shape[0] * (entries.shape[0] - 1) - entries.nnz and infinite.any():
+        return True, "it marks unlinked pairs with inf"
+    if entries.data[~infinite].max(initial=0) > 1:
         return True, "its diagonal is zero and some numbers exceed 1; see --graph-values"
     if _is_full(entries) and entries.shape[0] > 3 and _obeys_triangles(entries.tocsr()[:50, :50].toarray()):
         return True, "every pair has a number, and no detour is shorter; see --graph-values"

@@ -45,7 +45,8 @@ def link_by_profile(training: Readings, options: GraphOptions, seed: int) -> tup
     distances = np.empty(neighbours.shape)
     for block in blocks(len(shapes), neighbours.shape[1] * shapes.shape[1] * 16):
         distances[block] = warped_distance(shapes[block, None], shapes[neighbours[block]], _WARP_MINUTES // minutes)
-    usable = np.isfinite(scores) & shapes.any(axis=1)[neighbours] & shapes.any(axis=1)[:, None]
+    varies = np.count_nonzero(shapes, axis=1) > 0
+    usable = np.isfinite(scores) & varies[neighbours] & varies[:, None]
     neighbours, scores = _top(neighbours, np.where(usable, -distances.clip(min=SAME_PLACE), -np.inf), count)
     weights, width = weigh_distances(from_table(neighbours, -scores), options)
     note = f"Graph from the training readings: DTW between daily profiles, with {describe_kernel(options, width)}."
@@ -144,7 +145,7 @@ def _within(vectors: NDArray[np.float32], members: NDArray[np.int64], count: int
 def _top(neighbours: NDArray[np.int64], scores: NDArray[np.floating], count: int) -> Found:
     """Each row's best-scoring neighbours, each taken once."""
     order = np.lexsort((-scores, neighbours), axis=1)
-    neighbours, scores = (np.take_along_axis(table, order, axis=1) for table in (neighbours, scores))
+    neighbours, scores = np.take_along_axis(neighbours, order, axis=1), np.take_along_axis(scores, order, axis=1)
     scores[:, 1:][neighbours[:, 1:] == neighbours[:, :-1]] = -np.inf
     order = np.argsort(-scores, axis=1, kind="stable")[:, :count]
     return np.take_along_axis(neighbours, order, axis=1), np.take_along_axis(scores, order, axis=1).astype(np.float32)

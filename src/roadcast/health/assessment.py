@@ -103,7 +103,7 @@ def assess(readings: Readings, cleaner: Cleaner, *, training_rows: int | None = 
         {"missing": missing.mean(axis=0), "own_missing": share, "longest_outage_hours": longest * step_hours, **counts},
         index=pd.Index(readings.sensors, name="sensor"),
     )
-    silent = missing.all(axis=1)
+    silent = np.asarray(missing.all(axis=1))
     _, firsts, lengths = runs(silent[:, None])
     outages = pd.DataFrame({"start": readings.times_of(firsts), "hours": lengths * step_hours})
     return Health(

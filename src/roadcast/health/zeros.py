@@ -76,15 +76,16 @@ def _too_busy_for_zero(
     few = _FEW_VEHICLES * _one_vehicle(values)
     hour = steps_in(pd.Timedelta(hours=1), interval)
     mostly_alive = outage.sum(axis=0) < 0.4 * seen.sum(axis=0)
-    verdict = np.full((48, values.shape[1]), np.nan)
+    verdict = np.full((2, 24, values.shape[1]), np.nan)
     for slot in np.unique(slots):
         here = slots == slot
         low = positive_quantiles(values[here], 0.1)[0]
         observed, zeros, lost = (mask[here].sum(axis=0) for mask in (seen, zero, outage))
         closed_daily = (zeros - lost > hour) & (zeros - lost >= 0.8 * (observed - lost))
         closed_all_day = (zeros >= 4 * hour) & (zeros == observed) & mostly_alive
-        verdict[slot] = np.where(closed_daily | closed_all_day, 0, np.where(np.isnan(low), np.nan, low > few))
+        verdict[divmod(slot, 24)] = np.where(
+            closed_daily | closed_all_day, 0, np.where(np.isnan(low), np.nan, low > few)
+        )
     # An hour without evidence follows the other kind of day, and failing that is dead only if no hour is quiet.
-    verdict = verdict.reshape(2, 24, -1)
     verdict = np.where(np.isnan(verdict), verdict[::-1], verdict)
     return np.where(np.isnan(verdict), ~(verdict == 0).any(axis=(0, 1)), verdict == 1)
