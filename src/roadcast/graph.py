@@ -1,7 +1,8 @@
 """A sparse weighted graph over named nodes, and the operators that networks convolve with."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -36,6 +37,17 @@ class Graph:
     def empty(cls, nodes: Sequence[str]) -> "Graph":
         """Nodes without edges."""
         return cls(tuple(nodes), sparse.csr_array((len(nodes), len(nodes))))
+
+    def arrays(self) -> dict[str, NDArray[Any]]:
+        """The edges and coordinates as plain arrays, for saving."""
+        edges = self.weights.tocoo()
+        places = {} if self.coordinates is None else {"coordinates": self.coordinates}
+        return {"receivers": edges.row, "senders": edges.col, "weights": edges.data, **places}
+
+    @classmethod
+    def from_arrays(cls, nodes: Sequence[str], arrays: Mapping[str, NDArray[Any]]) -> "Graph":
+        edges = (arrays["weights"], (arrays["receivers"], arrays["senders"]))
+        return cls(tuple(nodes), sparse.csr_array(edges, shape=(len(nodes), len(nodes))), arrays.get("coordinates"))
 
     def select(self, nodes: Sequence[str]) -> "Graph":
         """These nodes in this order; one that is not here is isolated."""

@@ -53,7 +53,9 @@ class Options(BaseModel):
             first = error.errors()[0]
             name = str(first["loc"][0]) if first["loc"] else ""
             if first["type"] == "extra_forbidden":
-                raise InputError(f"{where}'{name}' is not a known option.", suggestion(name, cls.model_fields)) from None
+                raise InputError(
+                    f"{where}'{name}' is not a known option.", suggestion(name, cls.model_fields)
+                ) from None
             cause = first["msg"].removeprefix("Value error, ").rstrip(".")
             subject = f"{name.replace('_', '-')} cannot be {first['input']!r}: " if name else ""
             raise InputError(f"{where}{subject}{cause}.") from None

@@ -1,0 +1,64 @@
+"""The spatio-temporal block: a temporal, a graph and a temporal convolution, on `[batch, time, node, channel]`."""
+
+from collections.abc import Callable
+from typing import Literal
+
+from torch import Tensor, nn
+
+from roadcast.nn.temporal import Activation, Padding, TemporalConv
+
+Norm = Literal["layer", "batch", "none"]
+
+
+class ChannelBatchNorm(nn.BatchNorm1d):
+    """Batch normalisation of the last axis, over all others."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        return super().forward(x.flatten(0, -2)).view(x.shape)
+
+
+def normalisation(kind: Norm, nodes: int, channels: int) -> nn.Module:
+    """Layer norm is over nodes and channels jointly, for each time step, as in STGCN."""
+    if kind == "layer":
+        return nn.LayerNorm([nodes, channels], eps=1e-6)
+    return ChannelBatchNorm(channels) if kind == "batch" else nn.Identity()
+
+
+class STBlock(nn.Module):
+    """`channels` are those of the input, and after the first temporal, the graph and the second temporal layer.
+
+    With `skip="layer"` each layer has its own residual, and the graph layer is ReLU(G(Z) + Z), with Z the input
+    brought to the graph layer's width (Yu, Yin and Zhu, 2018). With `skip="block"` one residual spans the block,
+    and the graph layer is linear. `graph_layer(c_in, c_out)` builds G.
+    """
+
+    def __init__(
+        self,
+        graph_layer: Callable[[int, int], nn.Module],
+        nodes: int,
+        channels: tuple[int, int, int, int],
+        *,
+        width: int = 3,
+        activation: Activation = "gate",
+        second_activation: Activation | None = None,
+        padding: Padding = "none",
+        norm: Norm = "layer",
+        skip: Literal["layer", "block"] = "layer",
+        dropout: float = 0.0,
+    ) -> None:
+        super().__init__()
+        c_in, c_first, c_graph, c_out = channels
+        inner = skip == "layer"
+        self.first = TemporalConv(c_in, c_first, width, activation, padding, residual=inner)
+        self.squeeze = nn.Linear(c_first, c_graph) if inner and c_first != c_graph else nn.Identity()
+        self.graph = graph_layer(c_graph if inner else c_first, c_graph)
+        self.second = TemporalConv(c_graph, c_out, width, second_activation or activation, padding, residual=inner)
+        self.norm = normalisation(norm, nodes, c_out)
+        self.dropout = nn.Dropout(dropout)
+        self.skip = None if inner else nn.Identity() if c_in == c_out else nn.Linear(c_in, c_out)
+
+    def forward(self, x: Tensor) -> Tensor:
+        z = self.squeeze(self.first(x))
+        z = (self.graph(z) + z).relu_() if self.skip is None else self.graph(z)
+        y = self.dropout(self.norm(self.second(z)))
+        return y if self.skip is None else y + self.skip(x[:, -y.shape[1] :])

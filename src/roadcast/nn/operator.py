@@ -1,0 +1,67 @@
+"""Multiplication by a fixed graph matrix."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from scipy import sparse
+from torch import Tensor, nn
+from torch.nn import functional
+
+# Above this share of non-zero entries a dense product is the quicker one (benchmarks/speed.py measures it).
+DENSE_ABOVE = 0.2
+
+
+class _SparseRows(nn.Module):
+    """A matrix in compressed rows. As plain tensors it moves between devices and processes like any buffer."""
+
+    def __init__(self, matrix: sparse.csr_array) -> None:
+        super().__init__()
+        matrix = matrix.sorted_indices()
+        self.columns = nn.Buffer(torch.tensor(matrix.indices, dtype=torch.int64), persistent=False)
+        self.offsets = nn.Buffer(torch.tensor(matrix.indptr[:-1], dtype=torch.int64), persistent=False)
+        self.rows = nn.Buffer(torch.tensor(matrix.tocoo().row, dtype=torch.int64), persistent=False)
+        self.weights = nn.Buffer(torch.tensor(matrix.data, dtype=torch.float32), persistent=False)
+
+    def forward(self, x: Tensor) -> Tensor:
+        if torch.compiler.is_exporting():  # ONNX has no sparse product, and would loop over the bags.
+            edges = x[self.columns] * self.weights[:, None]
+            return torch.zeros_like(x).scatter_add(0, self.rows[:, None].expand_as(edges), edges)
+        # A weighted bag of rows is a sparse product, and torch's kernel for it is the fastest on a CPU.
+        weights = self.weights.to(x.dtype)
+        return functional.embedding_bag(
+            self.columns, x.contiguous(), self.offsets, mode="sum", per_sample_weights=weights
+        )
+
+
+class _SparseProduct(torch.autograd.Function):
+    """The gradient is a product with the stored transpose, which is far cheaper than autograd's scatter."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, matrix: _SparseRows, transpose: _SparseRows) -> Tensor:
+        ctx.transpose = transpose
+        return matrix(x.detach())
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
+        return ctx.transpose(gradient), None, None
+
+
+class GraphOperator(nn.Module):
+    """S X for features `[node, ...]`, as a sparse or a dense product by the density of S."""
+
+    def __init__(self, matrix: sparse.csr_array) -> None:
+        super().__init__()
+        self.is_dense = matrix.nnz > DENSE_ABOVE * np.prod(matrix.shape)
+        if self.is_dense:
+            self.dense = nn.Buffer(torch.tensor(matrix.toarray(), dtype=torch.float32), persistent=False)
+        else:
+            self.matrix, self.transpose = _SparseRows(matrix), _SparseRows(sparse.csr_array(matrix.T))
+
+    def forward(self, x: Tensor) -> Tensor:
+        flat = x.flatten(1)
+        if self.is_dense:
+            return (self.dense @ flat).view(x.shape)
+        if not flat.requires_grad:
+            return self.matrix(flat).view(x.shape)
+        return _SparseProduct.apply(flat, self.matrix, self.transpose).view(x.shape)

@@ -1,0 +1,85 @@
+"""All options of a run, from a TOML file and from the caller."""
+
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import AliasChoices, BeforeValidator, Field, JsonValue
+
+from roadcast.errors import InputError
+from roadcast.options.cleaning import CleanOptions
+from roadcast.options.graph import GraphOptions
+from roadcast.options.output import OutputOptions
+from roadcast.options.reading import ReadOptions
+from roadcast.options.task import TaskOptions
+from roadcast.options.training import TrainingOptions
+
+# What each paper fixes, beside the choice of windows that `data.split` makes.
+_PROTOCOL_OPTIONS: dict[str, dict[str, Any]] = {
+    "stgcn": {"horizon": 9, "zeros": "real"},
+    "tgcn": {"horizon": 3, "zeros": "real"},
+    "dcrnn": {"zeros": "missing"},
+}
+
+
+def _model_table(value: Any) -> Any:
+    """A bare name stands for a table with only that name. Tuples become lists, as in a file."""
+    if isinstance(value, Mapping):
+        return {key: list(item) if isinstance(item, tuple) else item for key, item in value.items()}
+    return {"name": value}
+
+
+class Config(TrainingOptions, TaskOptions, GraphOptions, CleanOptions, ReadOptions, OutputOptions):
+    """Every option of `train`. It can stand wherever one of its groups is asked for."""
+
+    model: Annotated[dict[str, JsonValue], BeforeValidator(_model_table)] = Field(
+        default={}, description="The model's name, or a table of its `name` and settings."
+    )
+
+    from_run: Path | None = Field(
+        default=None,
+        validation_alias=AliasChoices("from_run", "from"),
+        description="Refresh this run on the readings, in a fraction of the time.",
+    )
+
+    def recorded(self) -> dict[str, Any]:
+        """The options that were set and that affect the result."""
+        return {name: value for name, value in self.given().items() if name not in OutputOptions.model_fields}
+
+    def changed(self, changes: Mapping[str, Any]) -> "Config":
+        """This config with some options replaced. Model settings stay unless another model is named."""
+        given = self.given()
+        changes = {key.replace("-", "_"): value for key, value in changes.items() if value is not None}
+        if "model" in changes:
+            model = _model_table(changes["model"])
+            is_same = "name" not in model or self.model.get("name", model["name"]) == model["name"]
+            changes["model"] = {**self.model, **model} if is_same else model
+        return Config.parse({**given, **changes})
+
+    def with_defaults(self, defaults: Mapping[str, Any]) -> "Config":
+        """This config, with `defaults` for the options that were not set."""
+        return Config.parse({**defaults, **self.given()})
+
+    def with_protocol(self) -> "Config":
+        """This config with the defaults of the paper's protocol, if one is named."""
+        return self.with_defaults(_PROTOCOL_OPTIONS[self.protocol]) if self.protocol else self
+
+
+def load_config(config: Config | Path | str | None, changes: Mapping[str, Any]) -> Config:
+    """A config or a TOML file, overridden by `changes`. Paths in a file are relative to it."""
+    if isinstance(config, Path | str):
+        config = _read_toml(Path(config))
+    return (config or Config()).changed(changes)
+
+
+def _read_toml(path: Path) -> Config:
+    try:
+        table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.", "Check the path given to --config.") from None
+    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+        raise InputError(f"{path} is not valid TOML: {error}.", 'Save it as UTF-8, with text in "quotes".') from None
+    config = Config.parse(table, place=str(path))
+    files = {"sensors": config.sensors, "graph": config.graph, "out": config.out, "from_run": config.from_run}
+    return config.changed({name: path.parent / file for name, file in files.items() if file})
