@@ -1,0 +1,109 @@
+"""Forecasts that need no gradient descent, and that a model has to beat."""
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from roadcast.data.series import Series, chunks, thinned
+from roadcast.models.forecaster import Forecaster, ModelConfig, Setup
+from roadcast.models.gaps import REACH, carried_forward, windows
+from roadcast.models.profile import DailyAverage
+
+_REGRESSION_SAMPLES = 1_000_000
+_RIDGE = 1e-4
+
+
+class Baseline(Forecaster):
+    """Every baseline falls back on the daily average for a sensor that has long been silent."""
+
+    def __init__(self, setup: Setup, lookback: int) -> None:
+        super().__init__()
+        self.task, self.lookback = setup.task, lookback
+        self.average = DailyAverage(setup.task, setup.nodes)
+
+    def prepare(self, training: Series) -> None:
+        self.average.fit(training)
+
+    def usual_ahead(self, calendar: Tensor) -> Tensor:
+        """The daily average over each window's horizon, `[window, horizon, node]`."""
+        return windows(self.average(calendar[:, self.lookback :]), self.task.horizon)
+
+    def departures(self, readings: Tensor, calendar: Tensor) -> Tensor:
+        """Each window's history less the daily average, with gaps filled, `[window, history, node]`."""
+        departures = readings[..., 0] - self.average(calendar[:, : readings.shape[1]])
+        return windows(carried_forward(departures).nan_to_num(), self.task.history)
+
+
+class HistoricalAverage(Baseline):
+    def forward(self, readings: Tensor, calendar: Tensor) -> Tensor:
+        return self.usual_ahead(calendar)[..., None]
+
+
+class LastValue(Baseline):
+    def forward(self, readings: Tensor, calendar: Tensor) -> Tensor:
+        last = windows(carried_forward(readings[..., 0], self.lookback - 1), 1)
+        return torch.where(last.isnan(), self.usual_ahead(calendar), last)[..., None]
+
+
+class WindowMean(Baseline):
+    def forward(self, readings: Tensor, calendar: Tensor) -> Tensor:
+        usual = self.average(calendar[:, REACH : readings.shape[1]])
+        window = self.departures(readings, calendar) + windows(usual, self.task.history)
+        for _ in range(self.task.horizon):
+            window = torch.cat([window, window[:, -self.task.history :].mean(1, keepdim=True)], dim=1)
+        return window[:, self.task.history :, :, None]
+
+
+class Autoregression(Baseline):
+    def __init__(self, setup: Setup) -> None:
+        super().__init__(setup, setup.task.history + REACH)
+        self.coefficients = nn.Buffer(torch.zeros(setup.task.horizon, setup.task.history))
+
+    def prepare(self, training: Series) -> None:
+        """Ridge regression for each step, on the windows whose target at that step was observed."""
+        super().prepare(training)
+        history, horizon, nodes = self.task.history, self.task.horizon, training.values.shape[1]
+        gram = torch.zeros(horizon, history, history, dtype=torch.float64)
+        moments = torch.zeros(horizon, history, dtype=torch.float64)
+        issues = thinned(np.arange(len(training)), _REGRESSION_SAMPLES * 12 // (nodes * max(12, horizon)) + 32)
+        for batch in chunks(issues, max(1, 20_000 // nodes)):
+            readings, calendar = training.inputs(batch, self.lookback)
+            past = self.departures(readings, calendar).mT.flatten(0, 1).cpu().double()
+            future = (training.targets(batch) - self.usual_ahead(calendar)).mT.flatten(0, 1).cpu().double()
+            moments += future.nan_to_num().T @ past
+            gram += past.T @ past
+            for step, missing in enumerate(future.isnan().T):
+                gram[step] -= past[missing].T @ past[missing]
+        ridge = _RIDGE * gram.diagonal(dim1=1, dim2=2).mean(1) + 1e-6
+        self.coefficients.copy_(torch.linalg.solve(gram + ridge[:, None, None] * torch.eye(history), moments))
+
+    def forward(self, readings: Tensor, calendar: Tensor) -> Tensor:
+        return (self.usual_ahead(calendar) + self.coefficients @ self.departures(readings, calendar))[..., None]
+
+
+class HistoricalAverageConfig(ModelConfig):
+    """The training days' mean for that time of day and kind of day."""
+
+    def build(self, setup: Setup) -> Forecaster:
+        return HistoricalAverage(setup, lookback=1)
+
+
+class LastValueConfig(ModelConfig):
+    """The last reading, repeated."""
+
+    def build(self, setup: Setup) -> Forecaster:
+        return LastValue(setup, lookback=REACH + 1)
+
+
+class WindowMeanConfig(ModelConfig):
+    """The mean of the history, fed back step by step. The T-GCN paper calls this HA."""
+
+    def build(self, setup: Setup) -> Forecaster:
+        return WindowMean(setup, lookback=setup.task.history + REACH)
+
+
+class AutoregressionConfig(ModelConfig):
+    """The historical average, plus one linear map for all sensors of the recent departures from it."""
+
+    def build(self, setup: Setup) -> Forecaster:
+        return Autoregression(setup)

@@ -1,0 +1,84 @@
+"""Whom each sensor listens to: a few candidates from the road graph and the readings, with learned weights."""
+
+import numpy as np
+import torch
+from scipy.sparse.csgraph import reverse_cuthill_mckee
+from torch import Tensor, nn
+
+from roadcast.graph import Graph
+
+_BLOCK = 512  # Sensors are compared within blocks of the graph, which keeps the cost linear.
+# What is known of an edge: the road graph's weight each way, and three kinds of likeness.
+EDGE_FEATURES = 5
+
+
+def find_neighbours(departures: Tensor, graph: Graph, count: int) -> tuple[Tensor, Tensor]:
+    """Each sensor's `count` candidates `[node, count]`, and their edge features `[node, count, EDGE_FEATURES]`.
+
+    `departures` is `[sample, 3, node]`: the departure from the usual a little before, at, and a little after a time.
+    The road graph and each kind of likeness take turns to name their best.
+    """
+    before, now, after = departures.unbind(1)
+    level, change = _unit(now), _unit(now - before)
+    surprise = _unit(after - level * (after * level).sum(0))  # What the sensor's own reading does not foretell.
+    linked = graph.undirected()
+    roads = graph.weights / (graph.weights.max() if graph.weights.nnz else 1)
+    neighbours = torch.empty(len(graph), count, dtype=torch.int64)
+    features = torch.empty(len(graph), count, EDGE_FEATURES)
+    order = reverse_cuthill_mckee(linked, symmetric_mode=True).astype(np.int64)
+    for block in np.array_split(order, max(1, len(graph) // _BLOCK)):
+        near = np.union1d(block, linked[block].indices)
+        pool = np.union1d(near, linked[near].indices)
+        inward, outward = (torch.tensor(side[block][:, pool].toarray()).float() for side in (roads, roads.T.tocsr()))
+        likeness = [
+            own[:, block].T @ other[:, pool] for own, other in [(surprise, change), (change, change), (level, level)]
+        ]
+        is_self = torch.from_numpy(block[:, None] == pool)
+        priority = likeness[-1] * 0.01  # Breaks ties by the data, not by the numbering of the sensors.
+        for measure in [torch.maximum(inward, outward) * (1 + 0.01 * likeness[1]), *likeness]:
+            best, places = measure.masked_fill(is_self, -1).topk(count)
+            turns = torch.arange(count, 0, -1) * (best > 0) + 0.01 * likeness[-1].gather(1, places)
+            priority = priority.scatter_reduce(1, places, turns, "amax")
+        chosen = priority.masked_fill(is_self, -1).topk(count).indices
+        neighbours[block] = torch.from_numpy(pool)[chosen]
+        edges = [
+            inward,
+            outward,
+            *(measure / measure.masked_fill(is_self, 0).amax(1, True).clamp(min=0.05) for measure in likeness),
+        ]
+        features[block] = torch.stack([edge.gather(1, chosen) for edge in edges], dim=-1).clamp(-1, 1)
+    return neighbours, features
+
+
+def _unit(columns: Tensor) -> Tensor:
+    centred = columns - columns.mean(0)
+    return centred / centred.norm(dim=0).clamp(min=1e-6)
+
+
+class NeighbourMix(nn.Module):
+    """Several weighted means over each sensor's candidates. A weight follows the edge's features, plus its own part."""
+
+    def __init__(self, nodes: int, count: int, heads: int) -> None:
+        super().__init__()
+        # Each head starts out trusting another kind of edge.
+        self.taste = nn.Parameter(torch.eye(EDGE_FEATURES)[[2, 3, 0, 4, 1] * heads][:heads].clone())
+        self.own = nn.Parameter(torch.zeros(nodes, heads, count))
+
+    def forward(self, x: Tensor, neighbours: Tensor, edge_features: Tensor) -> Tensor:
+        """`[node, batch, channel]` to `[node, batch, head * channel]`."""
+        weights = (3 * (self.own + self.taste @ edge_features.mT)).softmax(-1)
+        gathered = x.flatten(1).index_select(0, neighbours.flatten()).unflatten(0, neighbours.shape)
+        return (weights @ gathered).unflatten(2, x.shape[1:]).transpose(1, 2).flatten(2)
+
+
+class HubMix(nn.Module):
+    """A learned graph of low rank: sensors report to a few hubs, and hear back from them."""
+
+    def __init__(self, nodes: int, hubs: int) -> None:
+        super().__init__()
+        self.report = nn.Parameter(0.1 * torch.randn(nodes, hubs))
+        self.listen = nn.Parameter(0.1 * torch.randn(nodes, hubs))
+
+    def forward(self, x: Tensor) -> Tensor:
+        hubs = (3 * self.report).softmax(0).T @ x.flatten(1)
+        return ((3 * self.listen).softmax(1) @ hubs).view(x.shape)

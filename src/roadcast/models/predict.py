@@ -1,0 +1,51 @@
+"""Forecasts for many windows, a batch at a time."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from roadcast.data.series import MAX_STRETCH, Rows, Series, chunks, stretch_starts, windows_of
+from roadcast.errors import InputError
+from roadcast.models.forecaster import Forecaster
+
+_BATCH_SAMPLES = 8192  # Sensors times windows. More would only fall out of the processor's cache.
+_GPU_BATCH_SAMPLES = 131_072
+_SHORTEST_STRETCH = 8
+
+
+def batches_of(issues: Rows, series: Series) -> Iterator[Rows]:
+    """The sorted issue rows in batches of a size that suits the device."""
+    samples = _GPU_BATCH_SAMPLES if series.values.is_cuda else _BATCH_SAMPLES
+    return chunks(issues, min(1024, max(_SHORTEST_STRETCH, samples // series.values.shape[1])))
+
+
+@torch.no_grad()
+def predict(forecaster: Forecaster, series: Series, issues: Rows, silenced: Tensor | None = None) -> Tensor:
+    """`[window, horizon, node, 1 or 3]` for one batch of sorted issue rows, as if `silenced` sensors gave nothing."""
+    stretch = _cheapest_stretch(issues, forecaster.lookback) if forecaster.takes_stretches else 1
+    starts = stretch_starts(issues, stretch)
+    samples = _GPU_BATCH_SAMPLES if series.values.is_cuda else _BATCH_SAMPLES
+    parts = []
+    for some in chunks(starts, max(1, samples // (stretch * series.values.shape[1]))):
+        readings, calendar = series.inputs(some, forecaster.lookback, stretch)
+        if silenced is not None:
+            readings[:, :, silenced] = torch.nan
+        parts.append(forecaster(readings, calendar))
+    forecasts = parts[0] if len(parts) == 1 else torch.cat(parts)
+    if len(forecasts) > len(issues):
+        forecasts = forecasts[torch.from_numpy(np.isin(windows_of(starts, stretch), issues))]
+    if not forecasts.sum().isfinite():
+        raise InputError(
+            "The model gave a forecast that is not a finite number, so nothing was scored or saved.",
+            hint="Look for absurdly large readings, or train again with a lower --learning-rate.",
+        )
+    return forecasts
+
+
+def _cheapest_stretch(issues: Rows, lookback: int) -> int:
+    """Long stretches share the most, but waste work on windows that nobody asked for."""
+    overhead = min(lookback, 8)
+    choices = {1, 8, 16, min(len(issues), MAX_STRETCH)}
+    return min(sorted(choices), key=lambda stretch: len(stretch_starts(issues, stretch)) * (stretch + overhead))

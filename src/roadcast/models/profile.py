@@ -1,0 +1,172 @@
+"""What is usual for each sensor, by time of day and kind of day."""
+
+import math
+from datetime import timedelta
+
+import torch
+from torch import Tensor, nn
+
+from roadcast.data.calendar import DAY, DAY_KINDS, DAY_TYPES, KIND_OF_TYPE, MINUTE, MINUTES_A_DAY, day_kind, day_type
+from roadcast.data.series import Series
+from roadcast.task import Task
+
+_CHUNK_VALUES = 4_000_000
+_HELD_OUT_VALUES = 64_000_000
+_FEWEST_DAYS_OF_A_KIND = 2
+_WEEKDAY_PRIOR_DAYS = 2.0
+
+
+def _slot_minutes(task: Task) -> int:
+    return min(MINUTES_A_DAY, max(1, task.interval // timedelta(minutes=1)))
+
+
+def _first_known(*choices: Tensor) -> Tensor:
+    result = choices[0]
+    for choice in choices[1:]:
+        result = torch.where(result.isnan(), choice, result)
+    return result
+
+
+class _Days:
+    """The forecast quantity rearranged as `[day, slot, node]`, a few sensors at a time."""
+
+    def __init__(self, series: Series, slot_minutes: int, slots: int) -> None:
+        calendar = series.calendar.cpu()
+        self.series, self.slots = series, slots
+        self.day = calendar[:, DAY] - calendar[0, DAY]
+        self.slot = calendar[:, MINUTE] // slot_minutes
+        self.count = int(self.day[-1]) + 1
+        self.types = torch.zeros(self.count, dtype=torch.int64).index_put_((self.day,), day_type(calendar))
+        self.kinds = torch.tensor(KIND_OF_TYPE)[self.types]
+        sample = series.values[:: max(1, series.values.numel() // _CHUNK_VALUES), :, 0]
+        self.overall_mean = sample.nanmean().nan_to_num().cpu()
+        width = max(1, _CHUNK_VALUES // len(series))
+        self.chunks = [slice(first, first + width) for first in range(0, series.values.shape[1], width)]
+
+    def cube(self, nodes: slice) -> Tensor:
+        values = self.series.values[:, nodes, 0].cpu()
+        cell = self.day * self.slots + self.slot
+        empty = values.new_zeros(self.count * self.slots, values.shape[1])
+        total = empty.index_add(0, cell, values.nan_to_num())
+        return (total / empty.index_add(0, cell, (~values.isnan()).float())).unflatten(0, (self.count, self.slots))
+
+    def fallback(self, cube: Tensor) -> Tensor:
+        """`[slot, node]` for a kind of day that was never seen: all days, else the sensor's or the network's mean."""
+        return _first_known(cube.nanmean(0), cube.nanmean((0, 1)), self.overall_mean)
+
+
+class DailyAverage(nn.Module):
+    """Each sensor's mean by time of day, on working days, Saturdays, and Sundays with holidays."""
+
+    def __init__(self, task: Task, nodes: int) -> None:
+        super().__init__()
+        self.slot_minutes = _slot_minutes(task)
+        self.table = nn.Buffer(torch.zeros(DAY_KINDS, math.ceil(MINUTES_A_DAY / self.slot_minutes), nodes))
+
+    def fit(self, series: Series) -> None:
+        days = _Days(series, self.slot_minutes, self.table.shape[1])
+        for nodes in days.chunks:
+            cube = days.cube(nodes)
+            fallback = days.fallback(cube)
+            for kind in range(DAY_KINDS):
+                own, similar = cube[days.kinds == kind], cube[(days.kinds > 0) == (kind > 0)]
+                self.table[kind, :, nodes] = _first_known(own.nanmean(0), similar.nanmean(0), fallback)
+
+    def forward(self, calendar: Tensor) -> Tensor:
+        """`[..., node]` for calendar rows `[..., 4]`."""
+        return self.table[day_kind(calendar), calendar[..., MINUTE] // self.slot_minutes]
+
+
+class UsualProfile(nn.Module):
+    """The median, mean and spread by time of day and kind of day, and the mean of that very weekday.
+
+    In training mode a window gets a profile made without the days that it touches. Otherwise its targets would be
+    among its inputs, and the model would trust the profile more than new days deserve.
+    """
+
+    MEDIAN, MEAN, SPREAD, WEEKDAY_MEAN = range(4)
+    STATISTICS = 4
+
+    def __init__(self, task: Task, nodes: int) -> None:
+        super().__init__()
+        self.slot_minutes = _slot_minutes(task)
+        self.smoothing = 7 // self.slot_minutes  # Slots to each side, for a quarter of an hour in all.
+        slots = math.ceil(MINUTES_A_DAY / self.slot_minutes)
+        self.table = nn.Buffer(torch.zeros(DAY_TYPES, slots, self.STATISTICS, nodes))
+        self.held_out = nn.Buffer(torch.zeros(0), persistent=False)
+        self.fold_of_day = nn.Buffer(torch.zeros(0, dtype=torch.int64), persistent=False)
+        self.first_day = 0
+
+    def fit(self, series: Series) -> None:
+        self.release()
+        days = _Days(series, self.slot_minutes, self.table.shape[1])
+        active = series.values[..., 0].nansum(1).cpu() != 0
+        has_readings = torch.zeros(days.count).index_add_(0, days.day, active.float()) > 0
+        folds = self._fold_count(int(has_readings.sum()))
+        fold_of_day = (has_readings.cumsum(0) - 1).clamp(min=0) % folds
+        hidden = [self._touched(has_readings & (fold_of_day == fold), series.task) for fold in range(folds)]
+        held_out = self.table.new_empty(folds, *self.table.shape)
+        for nodes in days.chunks:
+            cube = days.cube(nodes)
+            self.table[..., nodes] = self._statistics(cube, days)
+            for fold, cells in enumerate(hidden):
+                held_out[fold, ..., nodes] = self._statistics(cube.masked_fill(cells[..., None], torch.nan), days)
+        self.held_out, self.fold_of_day = held_out, fold_of_day.to(held_out.device)
+        self.first_day = int(series.calendar[0, DAY])
+
+    def release(self) -> None:
+        """Free the tables that only training needs."""
+        self.held_out = self.table.new_zeros(0)
+
+    def _fold_count(self, days: int) -> int:
+        most = min(max(4, _HELD_OUT_VALUES // self.table.numel()), 32 if days <= 32 else 16)
+        # A multiple of a week's five or seven days would hide every Monday at once.
+        return max(1, days) if days <= most else next(n for n in range(most, 0, -1) if n % 5 and n % 7)
+
+    def _touched(self, issue_days: Tensor, task: Task) -> Tensor:
+        """`[day, slot]`: the cells that are history or target of a window issued on one of these days."""
+        slots = self.table.shape[1]
+        slots_a_step = task.interval / timedelta(minutes=self.slot_minutes)
+        before = min(math.ceil(task.history * slots_a_step), slots // 2)
+        after = math.ceil(task.horizon * slots_a_step) + self.smoothing
+        cells = torch.zeros(len(issue_days) * slots, dtype=torch.bool)
+        for day in issue_days.nonzero().flatten().tolist():
+            cells[max(0, day * slots - before) : (day + 1) * slots + after] = True
+        return cells.view(-1, slots)
+
+    def _statistics(self, cube: Tensor, days: _Days) -> Tensor:
+        """`[day type, slot, statistic, node]`."""
+        fallback = days.fallback(cube)
+        table = cube.new_empty(*self.table.shape[:3], cube.shape[2])
+        for kind in range(DAY_KINDS):
+            chosen = days.kinds == kind
+            if chosen.sum() < _FEWEST_DAYS_OF_A_KIND:
+                chosen = (days.kinds > 0) == (kind > 0)
+            alike = cube[chosen] if chosen.any() else cube
+            mean = _first_known(alike.nanmean(0), fallback)
+            median = _first_known(_median(alike), fallback)
+            spread = (alike - mean).abs().nanmean(0).nan_to_num()
+            for day_type_ in (index for index, its_kind in enumerate(KIND_OF_TYPE) if its_kind == kind):
+                departures = cube[days.types == day_type_] - mean
+                weekday = mean + departures.nansum(0) / ((~departures.isnan()).sum(0) + _WEEKDAY_PRIOR_DAYS)
+                table[day_type_] = torch.stack([median, mean, spread, weekday], dim=1)
+        shifts = range(-self.smoothing, self.smoothing + 1)
+        return sum((table.roll(shift, dims=1) for shift in shifts), torch.zeros(())) / len(shifts)
+
+    def forward(self, calendar: Tensor, issue_day: Tensor) -> Tensor:
+        """`[batch, time, statistic, node]` for calendar rows `[batch, time, 4]` of windows issued on `issue_day`."""
+        slots = self.table.shape[1]
+        rows = day_type(calendar) * slots + calendar[..., MINUTE] // self.slot_minutes
+        table = self.table
+        if self.training:
+            fold = self.fold_of_day[(issue_day - self.first_day).clamp(0, len(self.fold_of_day) - 1)]
+            table, rows = self.held_out, rows + fold[:, None] * (DAY_TYPES * slots)
+        return table.flatten(0, -3).index_select(0, rows.flatten()).unflatten(0, rows.shape)
+
+
+def _median(days: Tensor) -> Tensor:
+    """Over the first axis, skipping NaN; halfway between the middle two of an even count."""
+    ordered = days.permute(1, 2, 0).contiguous()
+    ordered.numpy().sort(axis=-1)  # Vectorised, and so many times quicker than torch's. NaN goes last.
+    count = (~days.isnan()).sum(0)[..., None]
+    return (ordered.gather(-1, (count - 1).clamp(min=0) // 2) + ordered.gather(-1, count // 2))[..., 0] / 2

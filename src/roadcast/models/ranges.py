@@ -1,0 +1,97 @@
+"""Ranges around any forecaster, calibrated on validation windows by split conformal prediction."""
+
+import math
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from roadcast.data.series import Rows, Series, thinned
+from roadcast.models.forecaster import Forecaster, Setup
+from roadcast.models.gaps import windows
+from roadcast.models.predict import batches_of, predict
+
+_CALIBRATION_VALUES = 3_000_000
+_SILENT_STEPS = 3  # A sensor without a reading in this many steps gets the ranges of a silent one.
+_SILENCED_SHARE = 5  # One sensor in so many is silenced at a time, to calibrate those ranges.
+
+
+class Ranged(Forecaster):
+    """Gives forecast, lower and upper bound, all physically possible.
+
+    A bound is the forecast plus a width times a factor. The widths are the model's own if it gives quantiles, else
+    each sensor's typical error. There is a factor for each step and side, for live and for silent sensors.
+    """
+
+    def __init__(self, inner: Forecaster, setup: Setup) -> None:
+        super().__init__()
+        self.inner, self.task = inner, setup.task
+        self.lookback, self.takes_stretches = inner.lookback, inner.takes_stretches
+        self.typical_error = nn.Buffer(torch.ones(setup.nodes))
+        self.factors = nn.Buffer(torch.ones(2, 2, setup.task.horizon, 1))  # [live or silent, side, step]
+        self.ceiling = nn.Buffer(torch.tensor(torch.finfo(torch.float32).max))
+
+    def prepare(self, training: Series) -> None:
+        self.inner.prepare(training)
+
+    def update(self, longer: Series) -> None:
+        self.inner.update(longer)
+
+    def forward(self, readings: Tensor, calendar: Tensor) -> Tensor:
+        point, below, above = self._widths(self.inner(readings, calendar))
+        steps = min(_SILENT_STEPS, self.lookback)
+        silent = windows(readings[:, self.lookback - steps :, :, 0].isnan().float(), steps).amin(1, keepdim=True)
+        lower_factor, upper_factor = (live + silent * (quiet - live) for live, quiet in self.factors.unbind(1))
+        bounds = torch.stack([point, point - lower_factor * below, point + upper_factor * above])
+        return torch.minimum(bounds.clamp(min=0), self.ceiling).permute(1, 2, 3, 0)
+
+    def _widths(self, output: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        point = output[..., 0]
+        if output.shape[-1] == 1:
+            return point.clamp(min=0), self.typical_error, self.typical_error
+        floor = 0.02 * self.typical_error
+        return point.clamp(min=0), point - output[..., 1] + floor, output[..., 2] - point + floor
+
+    def calibrate(self, series: Series, issues: Rows) -> None:
+        """Set the factors so that the task's share of these windows' readings is covered."""
+        nodes = len(self.typical_error)
+        issues = thinned(issues, max(48, _CALIBRATION_VALUES // (nodes * self.task.horizon)), run=4)
+        batches = list(batches_of(issues, series))
+        output = torch.cat([predict(self.inner, series, batch) for batch in batches])
+        truth = series.targets(issues)
+        errors = (output[..., 0].clamp(min=0) - truth).abs()
+        overall = errors.nanmean().nan_to_num().clamp(min=1e-6)
+        self.typical_error.copy_(errors.nanmean((0, 1)).nan_to_num(float(overall)) + 0.05 * overall)
+        recent = series.values_at(issues[:, None] - np.arange(_SILENT_STEPS))[..., 0]
+        self.factors[0] = self._factors(output, truth.masked_fill(recent.isnan().all(1, keepdim=True), torch.nan))
+
+        outputs, truths = [], []
+        for turn, batch in enumerate(np.array_split(issues, min(len(issues), 2 * _SILENCED_SHARE))[::2]):
+            # Sensors take turns by their error, which keeps the result independent of their numbering.
+            rank = self.typical_error.argsort().argsort()
+            silenced = rank % _SILENCED_SHARE == turn % min(nodes, _SILENCED_SHARE)
+            for part in batches_of(batch, series):
+                outputs.append(predict(self.inner, series, part, silenced))
+                truths.append(series.targets(part).masked_fill(~silenced, torch.nan))
+        self.factors[1] = self._factors(torch.cat(outputs), torch.cat(truths))
+        if output.shape[-1] == 1:
+            self.factors[1] = self.factors.amax(0)
+
+    def _factors(self, output: Tensor, truth: Tensor) -> Tensor:
+        """`[side, step, 1]`: the conformal quantile of the errors on each side, in widths."""
+        point, below, above = self._widths(output)
+        sides = torch.stack([(point - truth) / below, (truth - point) / above]).cpu().numpy()
+        tail = (1 - self.task.level) / 2
+        factors = [[_upper_quantile(side[:, step], side, tail) for step in range(self.task.horizon)] for side in sides]
+        return torch.tensor(factors).clamp(min=0)[..., None]
+
+
+def _upper_quantile(scores: np.ndarray, fallback: np.ndarray, tail: float) -> float:
+    """The ⌈(n + 1)(1 − tail)⌉-th smallest of the n known scores, or of the fallback's if there are none."""
+    known = scores[~np.isnan(scores)]
+    if len(known) == 0:
+        known = fallback[~np.isnan(fallback)]
+    if len(known) == 0:
+        return 1.0
+    rank = min(len(known), math.ceil((len(known) + 1) * (1 - tail))) - 1
+    return float(np.partition(known, rank)[rank])

@@ -1,0 +1,120 @@
+"""Turns a network on scaled, gap-free numbers into a forecaster."""
+
+from abc import abstractmethod
+from typing import Literal
+
+import torch
+from pydantic import Field
+from torch import Tensor, nn
+
+from roadcast.data.calendar import MINUTE, MINUTES_A_DAY, WEEKDAY, clock_waves, day_kind
+from roadcast.data.series import Series
+from roadcast.errors import InputError
+from roadcast.models.forecaster import Forecaster, ModelConfig, Setup
+from roadcast.models.gaps import REACH, carried_forward, windows
+from roadcast.models.profile import DailyAverage
+from roadcast.models.scaling import Scaling, fit_scaling
+
+Input = Literal["mask", "clock", "time-of-day", "weekday", "day-kind"]
+MAX_DENSE_NODES = 2000
+
+
+class NetworkConfig(ModelConfig):
+    """A network maps `[batch, time, node, channel]` to `[window, horizon, node]`, and knows no gap, unit or loss.
+
+    The channels are the scaled quantities, then those that `inputs` names, in that order.
+    """
+
+    scaling: Scaling = Field(default="z-score", description="How readings are scaled, from training rows.")
+    inputs: tuple[Input, ...] = Field(default=(), description="Channels beside the readings.")
+
+    @abstractmethod
+    def network(self, setup: Setup, channels: int) -> nn.Module: ...
+
+    def shares_windows(self) -> bool:
+        """Whether the network takes a stretch longer than the history, and answers for every window in it."""
+        return False
+
+    def is_recursive(self) -> bool:
+        """Whether the network forecasts one step, which is then fed back to it."""
+        return False
+
+    def training_noise(self) -> float:
+        return 0.0
+
+    def build(self, setup: Setup) -> Forecaster:
+        return Scaled(self, setup)
+
+
+def refuse_large_graph(setup: Setup, subject: str) -> None:
+    """For parts whose memory grows with the square of the sensors."""
+    if setup.nodes > MAX_DENSE_NODES:
+        raise InputError(
+            f"{subject} holds a sensor-by-sensor matrix, and takes at most {MAX_DENSE_NODES:,} sensors, "
+            f"not {setup.nodes:,}.",
+            hint="Use mixer, stid, tgcn, or stgcn on the road graph, which grow in line with the sensors.",
+        )
+
+
+class Scaled(Forecaster):
+    """A gap takes the daily average plus the sensor's last known departure from it."""
+
+    def __init__(self, config: NetworkConfig, setup: Setup) -> None:
+        super().__init__()
+        self.config, self.task = config, setup.task
+        self.lookback = setup.task.history + REACH
+        self.average = DailyAverage(setup.task, setup.nodes)
+        self.centre = nn.Buffer(torch.zeros(setup.nodes, setup.quantities))
+        self.scale = nn.Buffer(torch.ones(setup.nodes, setup.quantities))
+        self.network = config.network(setup, setup.quantities + len(config.inputs) + config.inputs.count("clock"))
+
+    def prepare(self, training: Series) -> None:
+        centre, scale = fit_scaling(training.values, self.config.scaling)
+        self.centre.copy_(centre)
+        self.scale.copy_(scale)
+        self.average.fit(training)
+
+    def update(self, longer: Series) -> None:
+        self.average.fit(longer)
+
+    def forward(self, readings: Tensor, calendar: Tensor) -> Tensor:
+        steps = readings.shape[1]
+        usual = self.average(calendar[:, :steps])
+        target = carried_forward(readings[..., 0] - usual).nan_to_num() + usual[:, REACH:]
+        filled = torch.cat([target[..., None], carried_forward(readings[..., 1:])], dim=-1)
+        scaled = ((filled - self.centre) / self.scale).nan_to_num()
+        if self.training and self.config.training_noise():
+            scaled = scaled + self.config.training_noise() * torch.randn_like(scaled)
+        x = self._channels(scaled, readings[:, REACH:, :, 0], calendar[:, REACH:steps])
+        if self.config.is_recursive() and not self.training:
+            ahead = windows(calendar[:, self.lookback :], self.task.horizon)
+            forecast = self._recurse(windows(x, self.task.history), ahead)
+        else:
+            forecast = self.network(x if self.config.shares_windows() else windows(x, self.task.history))
+        return (forecast.float() * self.scale[:, 0] + self.centre[:, 0])[..., None]
+
+    def _channels(self, scaled: Tensor, raw: Tensor, calendar: Tensor) -> Tensor:
+        channels = [scaled]
+        for name in self.config.inputs:
+            match name:
+                case "mask":
+                    channel = raw.isnan().float()[..., None]
+                case "clock":
+                    channel = clock_waves(calendar, 1)[:, :, None]
+                case "time-of-day":
+                    channel = calendar[..., None, MINUTE, None] / MINUTES_A_DAY
+                case "weekday":
+                    channel = calendar[..., None, WEEKDAY, None] / 7
+                case "day-kind":
+                    channel = (day_kind(calendar) > 0).float()[..., None, None]
+            channels.append(channel.expand(*raw.shape, -1))
+        return torch.cat(channels, dim=-1)
+
+    def _recurse(self, x: Tensor, ahead: Tensor) -> Tensor:
+        """Each forecast step becomes the newest reading. Other quantities keep their last value."""
+        steps = []
+        for calendar in ahead.split(1, dim=1):
+            steps.append(self.network(x))
+            newest = torch.cat([steps[-1][..., None], x[:, -1:, :, 1 : self.centre.shape[1]]], dim=-1)
+            x = torch.cat([x[:, 1:], self._channels(newest, steps[-1], calendar)], dim=1)
+        return torch.cat(steps, dim=1)

@@ -1,0 +1,122 @@
+"""T-GCN (Zhao et al., 2019), its temporal-attention head (A3T-GCN), and its two halves."""
+
+from typing import Any, Literal
+
+import torch
+from pydantic import Field, PositiveInt
+from torch import Tensor, nn
+
+from roadcast.graph import renormalised_adjacency
+from roadcast.models.forecaster import Budget, Setup
+from roadcast.models.scaled import NetworkConfig
+from roadcast.nn.operator import GraphOperator
+from roadcast.nn.temporal import tanh
+
+
+class GRUConfig(NetworkConfig):
+    """T-GCN without the graph: each sensor alone."""
+
+    hidden: PositiveInt = Field(default=32, description="Channels of the state.")
+    dropout: float = Field(default=0.0, ge=0, lt=1, description="Before the head.")
+    head: Literal["last", "attention"] = Field(default="last", description="The last state, or all, weighted.")
+
+    def network(self, setup: Setup, channels: int) -> nn.Module:
+        return TGCN(self, nn.Identity(), channels, setup.task.horizon)
+
+    def budget(self) -> Budget:
+        return Budget(batch=1650, total=6_000_000, epochs=50)
+
+    def training_defaults(self) -> dict[str, Any]:
+        return {"learning_rate": 0.02, "loss": "mse", "clip": 1.0}
+
+
+class TGCNConfig(GRUConfig):
+    """A GRU whose gates see the neighbours' readings and states."""
+
+    def network(self, setup: Setup, channels: int) -> nn.Module:
+        return TGCN(self, GraphOperator(renormalised_adjacency(setup.graph.weights)), channels, setup.task.horizon)
+
+
+class GCNConfig(NetworkConfig):
+    """T-GCN without the recurrence: a sensor's history is its features."""
+
+    hidden: PositiveInt = Field(default=64, description="Hidden channels.")
+
+    def network(self, setup: Setup, channels: int) -> nn.Module:
+        return GCN(self, setup, channels)
+
+    def budget(self) -> Budget:
+        return Budget(batch=3300, total=30_000_000, epochs=50)
+
+    def training_defaults(self) -> dict[str, Any]:
+        return {"learning_rate": 0.01, "loss": "mse"}
+
+
+def _glorot(fan_in: int, fan_out: int) -> nn.Parameter:
+    return nn.Parameter(nn.init.xavier_uniform_(torch.empty(fan_in, fan_out)))
+
+
+class TGCN(nn.Module):
+    """The gates are split for each node, over its channels. The authors' code splits across nodes by mistake.
+
+    Tensors stay nodes first, so that a graph product needs no copy, and all inputs are propagated in one product.
+    """
+
+    def __init__(self, config: GRUConfig, operator: nn.Module, channels: int, horizon: int) -> None:
+        super().__init__()
+        hidden = config.hidden
+        self.operator = operator
+        self.gate_weight = _glorot(channels + hidden, 2 * hidden)
+        self.gate_bias = nn.Parameter(torch.ones(2 * hidden))
+        self.candidate_weight = _glorot(channels + hidden, hidden)
+        self.candidate_bias = nn.Parameter(torch.zeros(hidden))
+        self.attention = nn.Linear(hidden, 1, bias=False) if config.head == "attention" else None
+        self.dropout = nn.Dropout(config.dropout)
+        self.head = nn.Linear(hidden, horizon)
+
+    def forward(self, x: Tensor) -> Tensor:
+        batch, _, nodes, channels = x.shape
+        inputs = self.operator(x.permute(2, 1, 0, 3).contiguous()).transpose(0, 1).flatten(1, 2)
+        inputs = torch.cat([inputs, torch.ones_like(inputs[..., :1])], dim=-1)  # The ones carry the biases.
+        # Doubling the candidate's weights lets one logistic function serve for tanh(z) = 2σ(2z) − 1.
+        weights = [*self.gate_weight.chunk(2, dim=1), 2 * self.candidate_weight]
+        biases = [*self.gate_bias.chunk(2), 2 * self.candidate_bias]
+        from_input = [torch.cat([weight[:channels], bias[None]]) for weight, bias in zip(weights, biases, strict=True)]
+        from_state = [weight[channels:].contiguous() for weight in weights]
+        minus_one = x.new_full((), -1.0)
+
+        def spread(state: Tensor) -> Tensor:
+            return self.operator(state.view(nodes, -1)).view(state.shape)
+
+        def gate(index: int, step: Tensor, state: Tensor | None) -> Tensor:
+            own = step @ from_input[index]
+            return (
+                own if state is None else own.addmm_(state.to(own.dtype), from_state[index].to(own.dtype))
+            ).sigmoid_()
+
+        first, *later = inputs.contiguous()
+        states = [(1 - gate(1, first, None)) * torch.add(minus_one, gate(2, first, None), alpha=2)]
+        for step in later:
+            heard = spread(states[-1])
+            reset, update = gate(0, step, heard), gate(1, step, heard)
+            candidate = torch.add(minus_one, gate(2, step, spread(reset * states[-1])), alpha=2)
+            states.append(torch.addcmul(candidate, update, states[-1] - candidate))
+        summary = states[-1]
+        if self.attention is not None:
+            stacked = torch.stack(states)
+            summary = (self.attention(stacked).softmax(0) * stacked).sum(0)
+        return self.head(self.dropout(summary)).view(nodes, batch, -1).permute(1, 2, 0)
+
+
+class GCN(nn.Module):
+    """tanh(Â X W₀) W₁ + b."""
+
+    def __init__(self, config: GCNConfig, setup: Setup, channels: int) -> None:
+        super().__init__()
+        self.operator = GraphOperator(renormalised_adjacency(setup.graph.weights))
+        self.weight = _glorot(setup.task.history * channels, config.hidden)
+        self.head = nn.Linear(config.hidden, setup.task.horizon)
+
+    def forward(self, x: Tensor) -> Tensor:
+        features = self.operator(x.permute(2, 0, 1, 3).flatten(2).contiguous())
+        return self.head(tanh(features @ self.weight)).permute(1, 2, 0)

@@ -1,0 +1,70 @@
+"""Scores as plain data, in the readings' own units. None stands for a score that is undefined."""
+
+from pydantic import BaseModel
+
+
+class Score(BaseModel, frozen=True):
+    """Over `count` forecasts of observed readings. `mape` is in percent; `coverage` is a share."""
+
+    count: int
+    mae: float | None = None
+    rmse: float | None = None
+    mape: float | None = None
+    accuracy: float | None = None
+    r2: float | None = None
+    explained_variance: float | None = None
+    coverage: float | None = None
+    width: float | None = None
+    interval_score: float | None = None
+
+
+class Scores(BaseModel, frozen=True):
+    """One model's scores. All but `steps` are pooled over the steps. `hour_mae` is by the target's local hour."""
+
+    pooled: Score
+    steps: list[Score]
+    congestion: Score
+    onset: Score
+    sensor_mae: list[float | None]
+    hour_mae: list[float | None]
+
+
+class Evaluation(BaseModel, frozen=True):
+    """Several models on the same windows, issued from `first` to `last`. `part` says which: test, for instance."""
+
+    part: str
+    windows: int
+    first: str
+    last: str
+    models: dict[str, Scores]
+    notes: list[str] = []
+
+    def mae(self, model: str) -> float:
+        """Pooled, and infinite where nothing was scored."""
+        error = self.models[model].pooled.mae
+        return float("inf") if error is None else error
+
+    def best_baseline(self, model: str) -> str:
+        """The one with the lowest pooled MAE, apart from `model`."""
+        return min((name for name in self.models if name != model), key=self.mae)
+
+    def verdict(self, model: str) -> str:
+        """In plain words, whether `model` beats the best of the others."""
+        rival = self.best_baseline(model)
+        own, best = self.mae(model), self.mae(rival)
+        if own == float("inf"):
+            return f"None of the {self.part} forecasts has a reading to be scored on."
+        figures = f"MAE {own:.4g} against {best:.4g} on the {self.part} windows, pooled over the steps"
+        if own < best:
+            return f"{model} beats the best baseline, {rival}, by {1 - own / best:.1%}: {figures}."
+        margin = f"its error is {own / best - 1:.1%} higher, " if best > 0 else ""
+        return f"{model} does not beat the best baseline, {rival}: {margin}{figures}."
+
+
+def headline_steps(horizon: int) -> list[int]:
+    """The forecast steps (from 1) to show in a short table."""
+    if horizon <= 4:
+        return list(range(1, horizon + 1))
+    if horizon <= 12:
+        return sorted({*range(3, horizon, 3), horizon})
+    return [round(horizon * share / 4) for share in (1, 2, 3, 4)]
