@@ -1,0 +1,86 @@
+"""The verbs that the command line is a thin layer over."""
+
+import hashlib
+import json
+import logging
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from roadcast.errors import InputError
+from roadcast.fitting.dataset import Dataset, GraphSource, prepare_dataset
+from roadcast.fitting.fit import fit
+from roadcast.fitting.refresh import refresh_config
+from roadcast.folder import MANIFEST, check_destination, checkpoint_path
+from roadcast.ingest import Source, read_readings
+from roadcast.models.catalogue import model_config
+from roadcast.options.config import Config, load_config
+from roadcast.run import Run, load
+from roadcast.training.checkpoint import Checkpoint
+from roadcast.training.device import choose_device, is_leader
+from roadcast.training.loop import Diverged, Observer
+
+log = logging.getLogger(__name__)
+
+
+def train(
+    readings: Source,
+    *,
+    sensors: pd.DataFrame | Path | str | None = None,
+    graph: GraphSource | Path | str | None = None,
+    config: Config | Path | str | None = None,
+    observer: Observer | None = None,
+    **options: Any,
+) -> Run:
+    """Train a model, and score it beside the baselines.
+
+    `readings` is a table, or paths. `options` are those of `roadcast train`, such as `model="stgcn"`, `horizon="1h"`
+    or `out="runs/city"`; they override `config`, and a misspelt one is an error. `model` may be a dict of settings.
+    """
+    if isinstance(sensors, Path | str):
+        options["sensors"], sensors = sensors, None
+    if isinstance(graph, Path | str):
+        options["graph"], graph = graph, None
+    config = load_config(config, options)
+    earlier = load(config.from_run) if config.from_run else None
+    if earlier:
+        config = refresh_config(config, earlier)
+    model_config(config.model)  # Mistakes are reported before the readings are read.
+    choose_device(config.device)
+    if config.out is None and config.resume:
+        raise InputError("There is nothing to resume from without --out.", "Name the interrupted run's folder.")
+    if config.out:
+        is_finished = (config.out / MANIFEST).exists() and not checkpoint_path(config.out).exists()
+        if config.resume and is_finished and not config.overwrite:
+            log.warning("%s is already finished, so nothing is trained. Add --overwrite to train anew.", config.out)
+            return load(config.out)
+        check_destination(config.out, config.overwrite or config.resume)
+
+    ingested = read_readings(readings, config, earlier.record.recipe if earlier else None)
+    if earlier and graph is None and sensors is None and not (config.graph or config.sensors):
+        graph = earlier.graph.select(ingested.readings.sensors)
+    dataset = prepare_dataset(ingested, config, sensors, graph)
+    if config.out is None:
+        return fit(dataset, config, None, observer, earlier)
+
+    checkpoint = Checkpoint(checkpoint_path(config.out), _fingerprint(dataset, config))
+    checkpoint.claim(config.resume, config.overwrite)
+    try:
+        run = fit(dataset, config, checkpoint, observer, earlier)
+    except Diverged:
+        checkpoint.discard()  # Resuming would only diverge again.
+        raise
+    if is_leader():
+        run.save(config.out, config.overwrite or config.resume)
+        checkpoint.discard()
+    return run
+
+
+def _fingerprint(dataset: Dataset, config: Config) -> str:
+    """What a checkpoint must share with the command that resumes it. Only the device may change."""
+    options = {name: value for name, value in config.recorded().items() if name != "device"}
+    digest = hashlib.sha256(json.dumps([dataset.sha256, options], sort_keys=True).encode())
+    for array in dataset.graph.arrays().values():
+        digest.update(array.tobytes())
+    return digest.hexdigest()

@@ -1,0 +1,121 @@
+"""The main job: `train`, `forecast`, `backtest` and `demo`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from roadcast.cli.options import (
+    ConfigFile,
+    JsonFlag,
+    ModelSettings,
+    ReadingsArgument,
+    RunArgument,
+    with_model_settings,
+    with_options,
+)
+from roadcast.cli.scores import print_run, print_scores, run_summary
+from roadcast.cli.terminal import print_json, say, stderr, training_progress
+from roadcast.errors import InputError
+from roadcast.options.base import parse_duration
+from roadcast.options.config import Config, load_config
+from roadcast.options.reading import ReadOptions
+
+TableOut = Annotated[Path | None, typer.Option("--out", help="The .csv or .parquet file to write.")]
+
+
+@with_options(Config)
+def train(
+    readings: ReadingsArgument,
+    options: dict[str, Any],
+    settings: ModelSettings = None,
+    config_file: ConfigFile = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Train a model, score it beside the baselines, and save a run folder."""
+    config = load_config(config_file, with_model_settings(options, settings))
+    if config.out is None:
+        raise InputError("The run needs a folder.", "Name one with --out, such as --out runs/city.")
+    from roadcast import api
+    from roadcast.training.device import is_leader, leave_team
+
+    with training_progress() as observer:
+        run = api.train(readings, config=config, observer=observer if is_leader() else None)
+    leave_team()
+    if is_leader():
+        print_json(run_summary(run.record)) if as_json else print_run(run.record)
+        say(f"Saved the run in {config.out}. Its report is {config.out / 'report.html'}.", console=stderr)
+
+
+@with_options(ReadOptions)
+def forecast(
+    run: RunArgument,
+    readings: ReadingsArgument,
+    options: dict[str, Any],
+    at: Annotated[str | None, typer.Option(help="Use only the readings up to this time.")] = None,
+    max_age: Annotated[str | None, typer.Option(help="Fail if the readings are older than this, e.g. 15min.")] = None,
+    out: TableOut = None,
+) -> None:
+    """Forecast from the last reading. Without --out, the table goes to standard output as CSV."""
+    try:
+        limit = None if max_age is None else parse_duration(max_age)
+    except ValueError as error:
+        raise InputError(f"--max-age cannot be '{max_age}': {error}.") from None
+    refuse_to_replace(readings, out)
+    from roadcast.run import load
+    from roadcast.tables import write_table
+
+    write_table(load(run).forecast(readings, at, limit, **options), out)
+
+
+@with_options(ReadOptions)
+def backtest(
+    run: RunArgument,
+    readings: ReadingsArgument,
+    options: dict[str, Any],
+    first: Annotated[str | None, typer.Option("--from", help="The first time at which to issue a forecast.")] = None,
+    last: Annotated[str | None, typer.Option("--to", help="The last time at which to issue one.")] = None,
+    out: TableOut = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Replay every forecast of a period, and score it beside the baselines."""
+    refuse_to_replace(readings, out)
+    from roadcast.run import load
+
+    loaded = load(run)
+    record, scores = loaded.record, loaded.backtest(readings, first, last, out, table=False, **options).scores
+    verdict = scores.verdict(record.chosen)
+    if as_json:
+        print_json({"verdict": verdict, "model": record.chosen, "sensors": record.sensors, **scores.model_dump()})
+    else:
+        print_scores(scores, record)
+        say(verdict, "bold")
+
+
+def refuse_to_replace(inputs: list[Path], out: Path | None) -> None:
+    """An output must not take the place of the readings that it is made from."""
+    if out and out.exists() and any(path.exists() and out.samefile(path) for path in inputs):
+        raise InputError(f"--out {out} is one of the input files, and would be lost.", "Choose another name.")
+
+
+def demo(
+    out: Annotated[Path, typer.Option(help="The folder for the city's files and the run.")] = Path("roadcast-demo"),
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace files of the same names.")] = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """Run the whole job on a simulated city, offline, in about a minute."""
+    from roadcast.demo import run_demo
+
+    with training_progress() as observer:
+        run = run_demo(out, overwrite, observer)
+    if as_json:
+        print_json({"simulated": True, **run_summary(run.record)})
+        return
+    print_run(run.record)
+    say(f"\nAll of this data is simulated. {out} now holds:")
+    say("  speeds.csv, sensors.csv   the inputs, as examples to imitate")
+    say("  run/report.html           the report, to open in a browser")
+    say("  forecast.csv              the next hour")
+    say("The same job, by hand:")
+    say(f"  roadcast train {out / 'speeds.csv'} --sensors {out / 'sensors.csv'} --out my-run")
+    say(f"  roadcast forecast my-run {out / 'speeds.csv'}")

@@ -1,0 +1,55 @@
+"""The `roadcast` command: its subcommands, and how failures end."""
+
+import logging
+import os
+import sys
+from importlib import metadata
+from typing import Annotated, NoReturn
+
+import typer
+
+from roadcast.cli import forecasting
+from roadcast.cli.terminal import say, show_log, stderr
+from roadcast.errors import InputError
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+for command in (forecasting.demo, forecasting.train, forecasting.forecast, forecasting.backtest):
+    app.command()(command)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        say(f"roadcast {metadata.version('roadcast')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
+    """Forecast traffic on a road network. Start with `roadcast demo`."""
+
+
+def _fail(problem: str, hint: str = "") -> NoReturn:
+    say(f"Error: {problem} {hint}".strip(), "red", stderr)
+    sys.exit(2)
+
+
+def main() -> None:
+    """Whatever the user can fix ends with one message and status 2."""
+    show_log(logging.INFO if os.environ.get("RANK", "0") == "0" else logging.ERROR)
+    try:
+        app(prog_name="roadcast")
+    except InputError as error:
+        _fail(error.problem, error.hint)
+    except OSError as error:
+        _fail(
+            f"{error.filename or 'A file'} cannot be used: {error.strerror or error}.", "Check the path and the disk."
+        )
+    except (MemoryError, RuntimeError) as error:
+        if not isinstance(error, MemoryError) and not any(sign in str(error) for sign in ("out of memory", "allocate")):
+            raise
+        _fail(
+            "The memory ran out. Any checkpoint is kept.",
+            "Free some and add --resume, or start again with a smaller --batch-size, a smaller model or fewer days.",
+        )

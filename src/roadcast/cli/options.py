@@ -1,0 +1,102 @@
+"""Command-line options made from the fields of option groups, so that each is declared once."""
+
+import functools
+import inspect
+import tomllib
+from collections.abc import Callable, Collection
+from pathlib import Path
+from typing import Annotated, Any, Literal, get_args, get_origin
+
+import typer
+from pydantic.fields import FieldInfo
+
+from roadcast.errors import InputError
+from roadcast.options.base import Options
+from roadcast.options.cleaning import CleanOptions
+from roadcast.options.graph import GraphOptions
+from roadcast.options.reading import ReadOptions
+from roadcast.options.training import TrainingOptions
+
+Command = Callable[..., None]
+
+ReadingsArgument = Annotated[list[Path], typer.Argument(help="Files of readings, or folders to search.")]
+RunArgument = Annotated[Path, typer.Argument(help="The folder that `train` wrote.")]
+JsonFlag = Annotated[bool, typer.Option("--json", help="Print the results as JSON.")]
+ConfigFile = Annotated[Path | None, typer.Option("--config", help="A TOML file of options; the command line wins.")]
+ModelSettings = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="KEY=VALUE", help="A model setting, such as order=2 or channels=64,16,64."),
+]
+
+_PANELS: dict[type[Options], str] = {
+    ReadOptions: "Reading the files",
+    CleanOptions: "Cleaning",
+    GraphOptions: "Graph",
+    TrainingOptions: "Training (each model has its own defaults)",
+}
+_FLAGS = {"from_run": "--from"}
+
+
+def with_options(*groups: type[Options], without: Collection[str] = ()) -> Callable[[Command], Command]:
+    """Add the groups' fields to a command, which gets those that were given in its `options` argument, unchecked."""
+    fields = {name: field for group in groups for name, field in group.model_fields.items() if name not in without}
+
+    def decorate(command: Command) -> Command:
+        @functools.wraps(command)
+        def wrapper(**arguments: Any) -> None:
+            given = {name: arguments.pop(name) for name in fields}
+            command(options={name: value for name, value in given.items() if value not in (None, [])}, **arguments)
+
+        own = [each for each in inspect.signature(command).parameters.values() if each.name != "options"]
+        parameters = own + [_parameter(name, field) for name, field in fields.items()]
+        wrapper.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        wrapper.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+        return wrapper
+
+    return decorate
+
+
+def _parameter(name: str, field: FieldInfo) -> inspect.Parameter:
+    flag = _FLAGS.get(name, "--" + name.replace("_", "-"))
+    kinds = [field.annotation, *get_args(field.annotation)]
+    choices = [choice for kind in kinds if get_origin(kind) is Literal for choice in get_args(kind)]
+    kind: Any = list[str] if get_origin(field.annotation) is tuple else str
+    if bool in kinds:
+        kind, flag = bool, flag if name in ("overwrite", "resume") else f"{flag}/--no-{flag[2:]}"
+    option = typer.Option(
+        flag,
+        help=f"{field.description} One of: {', '.join(map(str, choices))}." if choices else field.description,
+        metavar=None
+        if kind is bool
+        else "PATH"
+        if Path in kinds
+        else "N"
+        if int in kinds or float in kinds
+        else "TEXT",
+        show_default=False,
+        rich_help_panel=next((title for group, title in _PANELS.items() if name in group.model_fields), None),
+    )
+    return inspect.Parameter(
+        name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=Annotated[kind | None, option]
+    )
+
+
+def with_model_settings(options: dict[str, Any], settings: list[str] | None) -> dict[str, Any]:
+    """The options with `--set` pairs folded into the model's table."""
+    if not settings:
+        return options
+    model = {"name": options["model"]} if "model" in options else {}
+    for pair in settings:
+        key, equals, text = (part.strip() for part in pair.partition("="))
+        if not equals:
+            raise InputError(f"--set {pair} has no value.", "Write KEY=VALUE, such as --set order=2.")
+        values = [_setting_value(part.strip()) for part in text.strip("[]").split(",") if part.strip()]
+        model[key.replace("-", "_")] = values[0] if len(values) == 1 and key != "inputs" else values
+    return options | {"model": model}
+
+
+def _setting_value(text: str) -> Any:
+    try:
+        return tomllib.loads(f"value = {text}")["value"]
+    except tomllib.TOMLDecodeError:
+        return text

@@ -1,0 +1,54 @@
+"""Scores on the terminal."""
+
+from typing import TYPE_CHECKING, Any
+
+from roadcast.cli.terminal import figure, print_table, say
+from roadcast.scoring.scores import Evaluation, Score, headline_steps
+
+if TYPE_CHECKING:
+    from roadcast.record import Record
+
+
+def _percent(share: float | None) -> str:
+    return figure(share and 100 * share, 1, "%")
+
+
+def _errors(score: Score) -> list[str]:
+    return [figure(score.mae), figure(score.rmse), figure(score.mape, 2, "%")]
+
+
+def print_scores(evaluation: Evaluation, record: "Record") -> None:
+    task, unit = record.task, record.quantities[0].unit
+    rows = []
+    for name, scores in evaluation.models.items():
+        parts = {f"at {task.lead(step)}": scores.steps[step - 1] for step in headline_steps(task.horizon)}
+        parts |= {"pooled": scores.pooled, "in congestion": scores.congestion, "at its onset": scores.onset}
+        for position, (label, score) in enumerate(parts.items()):
+            if score.count:
+                ranges = [_percent(score.coverage), figure(score.width, 2), figure(score.interval_score, 2)]
+                rows.append(["" if position else name, label, *_errors(score), *ranges])
+    title = (
+        f"Scores on {evaluation.windows:,} {evaluation.part} windows, issued {evaluation.first} to {evaluation.last}"
+    )
+    header = ["model", "", "MAE", "RMSE", "MAPE", f"{100 * task.level:g}% cover", "width", "int. score"]
+    print_table(f"{title}, in {unit or 'the unit of the readings'}; missing readings are not scored", header, rows)
+    pooled = evaluation.models[record.model].pooled
+    say(
+        f"{record.model}, pooled: accuracy {figure(pooled.accuracy)}, R2 {figure(pooled.r2)}, "
+        f"explained variance {figure(pooled.explained_variance)}."
+    )
+    for note in evaluation.notes:
+        say(note)
+
+
+def print_run(record: "Record") -> None:
+    print_scores(record.evaluation, record)
+    for diagnosis in record.diagnoses:
+        say(f"{diagnosis.finding} {diagnosis.evidence} {diagnosis.advice}", "yellow")
+    say(record.verdict, "bold")
+
+
+def run_summary(record: "Record") -> dict[str, Any]:
+    """What `--json` prints of a run."""
+    fields = {"model", "chosen", "task", "periods", "device", "training_seconds", "warnings", "diagnoses", "sensors"}
+    return {"verdict": record.verdict} | record.model_dump(mode="json", include=fields | {"validation", "test"})

@@ -1,0 +1,33 @@
+"""The whole main job on a simulated city."""
+
+import logging
+from pathlib import Path
+
+from roadcast.api import train
+from roadcast.errors import InputError
+from roadcast.run import Run
+from roadcast.simulation import simulate_city
+from roadcast.tables import write_table
+from roadcast.training.loop import Observer
+
+log = logging.getLogger(__name__)
+
+_EPOCHS = 12
+
+
+def run_demo(folder: Path, overwrite: bool = False, observer: Observer | None = None) -> Run:
+    """Write the city's files into `folder`, train on them as a user would, and forecast the next hour."""
+    speeds, sensors, run_folder, forecast = (
+        folder / name for name in ("speeds.csv", "sensors.csv", "run", "forecast.csv")
+    )
+    if not overwrite and (taken := [path for path in (speeds, sensors, run_folder, forecast) if path.exists()]):
+        raise InputError(f"{taken[0]} already exists.", "Choose another --out, or add --overwrite.")
+    log.info("Simulating two weeks of traffic in a made-up city.")
+    city = simulate_city()
+    folder.mkdir(parents=True, exist_ok=True)
+    write_table(city.speeds.rename_axis("time").reset_index(), speeds)
+    write_table(city.sensors, sensors)
+    options = {"quantity": "speed", "unit": "km/h", "epochs": _EPOCHS, "out": run_folder, "overwrite": overwrite}
+    run = train(speeds, sensors=sensors, observer=observer, config=None, graph=None, **options)
+    write_table(run.forecast(speeds), forecast)
+    return run

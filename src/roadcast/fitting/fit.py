@@ -1,0 +1,154 @@
+"""From a dataset to a run: train, calibrate, choose and score, in an order that keeps the test days unseen."""
+
+import logging
+import time
+from dataclasses import replace
+from datetime import timedelta
+
+import numpy as np
+import torch
+
+from roadcast.data.series import Series, thinned
+from roadcast.fitting.dataset import Dataset
+from roadcast.fitting.lesson import forecasting_lesson
+from roadcast.fitting.refresh import REFRESH_SHARE, inherit
+from roadcast.folder import versions
+from roadcast.models.catalogue import BASELINES, model_config, model_name
+from roadcast.models.forecaster import Budget, Forecaster, Setup
+from roadcast.models.ranges import Ranged
+from roadcast.options.config import Config
+from roadcast.options.output import OutputOptions
+from roadcast.record import Period, Record
+from roadcast.run import Run
+from roadcast.scoring.tally import evaluate
+from roadcast.scoring.yardstick import Yardstick
+from roadcast.training.checkpoint import Checkpoint
+from roadcast.training.device import choose_device, describe_device, reuse_freed_memory
+from roadcast.training.history import History
+from roadcast.training.loop import Observer, train
+
+log = logging.getLogger(__name__)
+
+_VALIDATION_SAMPLES = 1_000_000
+_FINAL_SHARE = 0.15  # Of the budget, for the pass that includes the validation days.
+_FINAL_RATE = 0.25
+
+
+def fit(
+    dataset: Dataset,
+    config: Config,
+    checkpoint: Checkpoint | None = None,
+    observer: Observer | None = None,
+    earlier: Run | None = None,
+) -> Run:
+    """Fit the config's model and the baselines. With an `earlier` run, training starts from its weights."""
+    name, settings = model_name(config.model), model_config(config.model)
+    config = config.with_protocol().with_defaults(settings.training_defaults())
+    readings, task, split = dataset.readings, dataset.task, dataset.split
+    device, setup = choose_device(config.device), Setup(task, dataset.graph, len(readings.quantities))
+    reuse_freed_memory()
+    torch.manual_seed(config.seed)
+    configs = {name: settings} | {other: model_config({"name": other}) for other in BASELINES if other != name}
+    forecasters = {key: Ranged(each.build(setup), setup).to(device).eval() for key, each in configs.items()}
+    model, budget = forecasters[name].inner, settings.budget()
+    for caution in settings.cautions(task):
+        log.warning("%s", caution)
+    log.info("Fitting %s to %s windows on %s.", name, f"{len(split.training):,}", describe_device(device))
+
+    # Each stage gets a series that ends with its part, so it cannot read a later one.
+    whole = Series(readings, task, max(each.lookback for each in forecasters.values()), device)
+    training, validation = whole.until(split.cuts.validation), whole.until(split.cuts.test)
+    started = time.monotonic()
+    model.prepare(training)
+    if earlier and budget:
+        inherit(model, earlier, setup)
+        budget = replace(
+            budget, total=round(budget.total * REFRESH_SHARE), epochs=max(1, round(budget.epochs * REFRESH_SHARE))
+        )
+    history = History()
+    if budget:
+        lesson = forecasting_lesson(model, (training, split.training), (validation, split.validation), budget, config)
+        share = 1 - _FINAL_SHARE if config.final_pass else 1
+        history = train(lesson, _with_time_share(config, share), device, checkpoint, observer)
+    seconds = max(time.monotonic() - started, history.seconds)
+
+    log.info("Calibrating the ranges and scoring.")
+    yardstick = Yardstick.fit(readings.rows(0, split.cuts.validation))
+    for key, forecaster in forecasters.items():
+        if key != name:
+            forecaster.prepare(training)
+        if readings.quantities[0].kind == "occupancy":
+            forecaster.ceiling.fill_(1 if training.values[..., 0].nan_to_num().max() <= 1 else 100)
+        forecaster.calibrate(validation, split.validation)
+    sample = thinned(split.validation, max(64, _VALIDATION_SAMPLES // setup.nodes), run=8)
+    on_validation = evaluate(forecasters, readings, validation, sample, yardstick, "validation")
+    chosen = name if "name" in config.model else min(forecasters, key=on_validation.mae)
+
+    if config.final_pass:
+        log.info("Learning from the validation days too.")
+        started = time.monotonic()
+        for forecaster in forecasters.values():  # The baselines as well, to keep the comparison fair.
+            forecaster.update(validation)
+        if budget:
+            _final_pass(model, dataset, validation, budget, config, history)
+        seconds += time.monotonic() - started
+
+    on_test = evaluate(forecasters, readings, whole, split.test, yardstick, "test") if len(split.test) else None
+    record = Record(
+        model=name,
+        chosen=chosen,
+        settings=settings.model_dump(mode="json"),
+        options=config.model_dump(mode="json", exclude={"model", *OutputOptions.model_fields}),
+        task=task,
+        quantities=readings.quantities,
+        recipe=dataset.recipe,
+        data_sha256=dataset.sha256,
+        periods=_periods(dataset),
+        device=describe_device(device),
+        versions=versions(),
+        parameters=sum(parameter.numel() for parameter in model.parameters()),
+        training_seconds=seconds,
+        notes=list(dataset.notes),
+        warnings=[*dataset.warnings, *settings.cautions(task)],
+        history=history,
+        sensors=readings.sensors,
+        validation=on_validation,
+        test=on_test,
+    )
+    return Run(
+        record, dataset.graph, dataset.cleaner, yardstick, {key: each.cpu() for key, each in forecasters.items()}
+    )
+
+
+def _with_time_share(config: Config, share: float) -> Config:
+    limit: timedelta | None = config.max_time and config.max_time * share
+    return config.model_copy(update={"max_time": limit})
+
+
+def _final_pass(
+    model: Forecaster, dataset: Dataset, series: Series, budget: Budget, config: Config, history: History
+) -> None:
+    """A short, gentle pass over the training and validation windows together."""
+    split = dataset.split
+    issues = np.concatenate([split.training, split.validation])
+    options = _with_time_share(config, _FINAL_SHARE).model_copy(
+        update={"epochs": None, "schedule": "linear", "learning_rate": config.learning_rate * _FINAL_RATE}
+    )
+    lesson = forecasting_lesson(model, (series, issues), None, budget, options)
+    epochs = history.rounds[history.best].epoch * len(split.training) / len(issues)
+    batches = round(lesson.batches_per_epoch * epochs * _FINAL_SHARE / (1 - _FINAL_SHARE))
+    train(replace(lesson, total_batches=max(1, batches)), options, series.values.device)
+
+
+def _periods(dataset: Dataset) -> dict[str, Period]:
+    split, cuts = dataset.split, dataset.split.cuts
+    active, periods = dataset.readings.active_rows(), {}
+    for part, start, stop, issues in [
+        ("training", 0, cuts.validation, split.training),
+        ("validation", cuts.validation, cuts.test, split.validation),
+        ("test", cuts.test, cuts.end, split.test),
+    ]:
+        if len(issues):
+            first, last = dataset.readings.times_of(active[(active >= start) & (active < stop)][[0, -1]])
+            periods[part] = Period(first=first.isoformat(), last=last.isoformat(), windows=len(issues))
+    return periods
