@@ -26,3 +26,12 @@ class ReadOptions(Options):
     unit: str | None = Field(default=None, description="The unit to show, such as mph.")
     timezone: str | None = Field(default=None, description="The road network's zone, such as Europe/Berlin.")
     encoding: str | None = Field(default=None, description="The text encoding, such as cp1252.")
+    date_order: Literal["day-first", "month-first"] | None = Field(
+        default=None, description="How to read a date such as 01/02/2024, where no date in the files settles it."
+    )
+    decimal: Literal["point", "comma"] | None = Field(
+        default=None, description="The decimal mark, where a number such as 1,234 can be read both ways."
+    )
+    first_row: Literal["ids", "readings"] | None = Field(
+        default=None, description="What the first row holds, in a file of numbers alone."
+    )

@@ -2,6 +2,7 @@
 
 import csv
 import gzip
+import warnings
 import zlib
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -25,6 +26,10 @@ PARQUET_SUFFIXES = (".parquet", ".pq")
 _EXCEL_ENCODINGS = ["utf_8", "utf_16", "cp1252", "gb18030"]
 _SEPARATORS = "\t;|, "  # Ties go to the earlier: a comma beside semicolons is a decimal mark.
 _DAMAGE = (EOFError, zlib.error, csv.Error, pa.ArrowException, python_calamine.CalamineError)
+
+
+class EmptyTableError(InputError):
+    """A file or sheet with nothing in it."""
 
 
 @contextmanager
@@ -65,7 +70,7 @@ def read_cells(path: Path | str, *, encoding: str | None = None, sheet: str | No
         filled |= has_text
         width = position + 1 if has_text.any() else width
     if not width:
-        raise InputError(f"{path} is empty.", "Export it again.")
+        raise EmptyTableError(f"{path} is empty.", "Export it again.")
     cells = pd.DataFrame({i: pd.array(column, dtype="str") for i, column in enumerate(columns[:width])}, copy=False)
     cells.index = pd.Index(lines)
     return cells if filled.all() else cells[filled]
@@ -77,20 +82,29 @@ def _unguard(column: pa.ChunkedArray) -> pa.ChunkedArray:
     return pc.replace_substring_regex(column, r"^'('*[=+\-@\t\r])", r"\1")
 
 
+def blank_lines(path: Path, encoding: str | None) -> list[int]:
+    """The lines of a text file that do not even hold separators."""
+    if path.suffix.lower() in WORKBOOK_SUFFIXES:
+        return []
+    return [number for number, line in enumerate(_utf8(path, encoding).splitlines(), 1) if not line.strip(b" ")]
+
+
 def _utf8(path: Path, encoding: str | None) -> bytes:
     raw = path.read_bytes()
     raw = gzip.decompress(raw) if path.suffix.lower() == ".gz" else raw
     try:
-        text = (
-            raw.decode(encoding)
-            if encoding
-            else charset_normalizer.from_bytes(raw, cp_isolation=_EXCEL_ENCODINGS).best()
-        )
+        text = raw.decode(encoding) if encoding else _decode(raw)
     except (LookupError, UnicodeError) as error:
         raise InputError(f"{path} cannot be read as {encoding}: {error}.", "Give another --encoding.") from error
-    if text is None or "\0" in str(text)[:4096]:
+    if text is None or "\0" in text[:4096]:
         raise InputError(f"{path} is not text in a usual encoding.", "Save it as CSV in UTF-8, or give --encoding.")
-    return str(text).removeprefix("\ufeff").encode()
+    return text.removeprefix("\ufeff").encode()
+
+
+def _decode(raw: bytes) -> str | None:
+    matches = charset_normalizer.from_bytes(raw, cp_isolation=_EXCEL_ENCODINGS)
+    best = min(matches, key=lambda match: (match.chaos, match.encoding == "gb18030"), default=None)
+    return None if best is None else str(best)
 
 
 def _split(line: str, separator: str) -> list[str]:
@@ -155,19 +169,19 @@ def _columns_of(rows: Sequence[Sequence[str]]) -> tuple[list[pa.ChunkedArray], N
 
 
 def _sheet_rows(path: Path, sheet: str | None) -> list[list[str]]:
-    with pd.ExcelFile(path, engine="calamine") as workbook:
-        names = [str(name) for name in workbook.sheet_names]
-        if sheet is not None and sheet not in names:
-            raise InputError(f"{path} has no sheet '{sheet}'.", f"Its sheets are {listed(names)}.")
-        rows = workbook.book.get_sheet_by_name(sheet or names[0]).to_python(skip_empty_area=False)
-    return [[_cell_text(cell) for cell in row] for row in rows]
+    names = sheet_names(path)
+    if sheet is not None and sheet not in names:
+        raise InputError(f"{path} has no sheet '{sheet}'.", f"Its sheets are {listed(names)}.")
+    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # About merged cells, not used here.
+        frame = pd.read_excel(path, sheet or names[0], engine="calamine", header=None, dtype=object, na_filter=False)
+    return [[_cell_text(cell) for cell in row] for row in frame.to_numpy().tolist()]
 
 
 def _cell_text(cell: object) -> str:
     if isinstance(cell, timedelta):  # A time of day in the format [h]:mm, which alone can show 24:00.
         minutes, seconds = divmod(round(cell.total_seconds()), 60)
         return f"{minutes // 60:02}:{minutes % 60:02}:{seconds:02}"
-    return str(cell).removesuffix(".0") if isinstance(cell, float) else str(cell)
+    return "" if pd.isna(cell) else str(cell)
 
 
 def _parquet_columns(path: Path) -> tuple[list[pa.ChunkedArray], NDArray[np.int64]]:

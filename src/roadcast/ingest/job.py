@@ -1,0 +1,169 @@
+"""What the stages of reading hand to one another."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from roadcast.errors import InputError, listed, suggestion
+from roadcast.ingest.recipe import Layout, Recipe
+from roadcast.ingest.vocabulary import Header
+from roadcast.options.reading import ReadOptions
+from roadcast.readings import Quantity
+from roadcast.tables.cells import as_text
+from roadcast.tables.header import shape_of
+
+Ints = NDArray[np.int64]
+
+
+class NoReadingsError(InputError):
+    """A table that is no time series. Among other files of a folder, or sheets of a workbook, it is passed over."""
+
+
+@dataclass
+class Job:
+    """One call's options and recipe, and the notes that it gathers."""
+
+    options: ReadOptions
+    recipe: Recipe | None
+    _said: dict[str, None] = field(default_factory=dict)
+    _counts: Counter[str] = field(default_factory=Counter)
+
+    @property
+    def learnt(self) -> Layout:
+        return self.recipe.layout if self.recipe else Layout()
+
+    @property
+    def encoding(self) -> str | None:
+        return self.options.encoding or (self.recipe.encoding if self.recipe else None)
+
+    def say(self, note: str) -> None:
+        self._said[note] = None
+
+    def count(self, what: str, number: int | np.integer) -> None:
+        self._counts[what] += int(number)
+
+    def notes(self) -> tuple[str, ...]:
+        return (*self._said, *(f"{what}: {number:,}." for what, number in self._counts.items() if number))
+
+
+@dataclass
+class Table:
+    """Columns, as text or typed, under their names. The body's index is the line number."""
+
+    place: str
+    names: list[str]
+    body: pd.DataFrame
+    path: Path | None = None
+    sheet: str | None = None
+    has_header: bool = True
+    default_value: str | None = None
+
+    @cached_property
+    def headers(self) -> list[Header]:
+        return [Header(name if self.has_header else "?") for name in self.names]
+
+    @cached_property
+    def sample(self) -> pd.DataFrame:
+        """Some rows from all over the table."""
+        rows = np.linspace(0, len(self.body) - 1, min(len(self.body), 60 if len(self.names) > 50 else 500))
+        return self.body.iloc[rows.round().astype(int)]
+
+    @cached_property
+    def shapes(self) -> list[str]:
+        """What most cells of each column are: `number`, `date`, `text`, or `blank` if there is nothing."""
+        shapes = []
+        for _, column in self.sample.items():
+            if column.dtype.kind in "fiuM":
+                shapes.append("date" if column.dtype.kind == "M" else "number")
+                continue
+            counts = Counter(map(shape_of, as_text(column).tolist()))
+            del counts["blank"]
+            shapes.append(max(counts, key=lambda shape: (counts[shape], shape != "text"), default="blank"))
+        return shapes
+
+    def column(self, position: int) -> pd.Series:
+        return self.body.iloc[:, position].rename(self.names[position])
+
+    def find(self, name: str) -> int | None:
+        """The column of this name, whatever its case and spacing."""
+        if name in self.names:
+            return self.names.index(name)
+        folded = ["".join(known.casefold().split()) for known in self.names]
+        wanted = "".join(name.casefold().split())
+        return folded.index(wanted) if wanted in folded else None
+
+    def find_all(self, names: tuple[str, ...]) -> list[int]:
+        """These columns, or none if any is absent."""
+        found = [position for name in names if (position := self.find(name)) is not None]
+        return found if len(found) == len(names) else []
+
+    def require(self, name: str, option: str) -> int:
+        position = self.find(name)
+        if position is None:
+            raise InputError(f"{self.place} has no column '{name}' for {option}.", suggestion(name, self.names))
+        return position
+
+    def named(self, positions: list[int]) -> tuple[str, ...]:
+        return tuple(self.names[position] for position in positions)
+
+    def quoted(self, positions: list[int], most: int = 8) -> str:
+        return listed((f"'{name}'" for name in self.named(positions)), most)
+
+
+def labels_of(column: pd.Series) -> tuple[Ints, pd.Series]:
+    """A code for each cell, and the text of each code, so that work is done once for each distinct cell."""
+    codes, distinct = pd.factorize(column, use_na_sentinel=False)
+    return codes, as_text(pd.Series(distinct)).str.strip()
+
+
+def joint_codes(columns: list[Ints]) -> tuple[Ints, Ints]:
+    """A code for each distinct combination of codes, and one row that has it."""
+    codes = columns[0]
+    for other in columns[1:]:
+        codes = pd.factorize(codes * (other.max(initial=0) + 1) + other)[0]
+    rows = np.zeros(codes.max(initial=-1) + 1, dtype=np.int64)
+    rows[codes] = np.arange(len(codes))
+    return codes, rows
+
+
+@dataclass
+class Stamps:
+    """Each row's time as written, before the order of day and month or the zone is settled.
+
+    `codes` index `distinct`, whose columns are seconds or NaN: `day-first` and `month-first` (the date, read each
+    way), `clock` and `offset`.
+    """
+
+    codes: Ints
+    distinct: pd.DataFrame
+    in_utc: bool = False
+    named_end: bool = False
+    counted: bool = False  # Made from --start, not read.
+    zone: str | None = None  # Of a typed column that names its own.
+
+
+@dataclass
+class Block:
+    """One table's readings, `[row, column, quantity]`.
+
+    Wide, its columns are its sensors. Long, it has one column, and `sensor_codes` give each row's sensor.
+    """
+
+    place: str
+    path: Path | None
+    lines: Ints
+    stamps: Stamps
+    values: NDArray[np.float32]
+    sensors: list[str]
+    quantities: tuple[Quantity, ...]
+    layout: Layout = field(default_factory=Layout)
+    sensor_codes: Ints | None = None
+    wholes: list[str] | None = None  # For sensors that are lanes or directions, what each is combined into.
+    needs_name: bool = False  # The file's name must complete the sensors' ids.
+    sensor_table: pd.DataFrame | None = None
+    times: Ints = field(default_factory=lambda: np.empty(0, dtype=np.int64))  # Milliseconds; in UTC if zoned.

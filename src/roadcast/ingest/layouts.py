@@ -1,0 +1,164 @@
+"""A table in any of the layouts as a block of readings."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from roadcast.errors import InputError
+from roadcast.ingest import slots
+from roadcast.ingest.job import Block, Job, NoReadingsError, Stamps, Table
+from roadcast.ingest.recipe import Layout
+from roadcast.ingest.rows import counted_stamps, drop_untimed_rows, row_steps
+from roadcast.ingest.sensor_columns import Key, find_key, sensor_details, sensor_ids
+from roadcast.ingest.time_columns import find_time_columns, read_stamps, time_style
+from roadcast.ingest.value_columns import (
+    imputed_rows,
+    is_wide,
+    numeric_columns,
+    quantity_columns,
+    read_values,
+    wide_columns,
+)
+from roadcast.ingest.vocabulary import Header
+from roadcast.readings import Quantity
+
+
+def read_block(table: Table, job: Job, *, allow_untimed: bool = True) -> Block:
+    """Recognise the layout and read it."""
+    dated, distinct = slots.stamps_in_header(table)
+    if dated:
+        job.say("The layout is a row a sensor, with times as columns.")
+        at_once = Stamps(np.zeros(len(table.body), dtype=np.int64), distinct.iloc[:1])
+        key = find_key(table, at_once, set(dated), job)
+        stamps = Stamps(np.tile(np.arange(len(dated)), len(table.body)), distinct)
+        return _slotted(table, stamps, dated, key, Layout(sheet=table.sheet), job)
+    columns = find_time_columns(table, job)
+    if not columns:
+        return _untimed(table, job, allow_untimed)
+    stamps, unit = read_stamps(table, columns, job)
+    table, stamps = drop_untimed_rows(table, stamps, columns, job)
+    style = time_style(table, columns)
+    layout = Layout(sheet=table.sheet, time_columns=table.named(columns), time_style=style, clock_unit=unit)
+    daily = stamps.distinct["clock"].nunique() == 1
+    clocks = slots.day_slots(table, columns, len(stamps.distinct) < len(stamps.codes)) if daily else {}
+    roles = {header.role for header in table.headers}
+    if daily and not clocks and "latitude" in roles and not _names_a_quantity(table, job):
+        raise NoReadingsError(f"{table.place} lists sensors, not readings.", "Give it with --sensors.")
+    job.say(f"Times are read from {table.quoted(columns) if any(table.named(columns)) else 'the first column'}.")
+    if job.options.start:
+        job.say("--start is not used, as the readings have their own times.")
+    key = find_key(table, stamps, {*columns, *clocks}, job)
+    if clocks:
+        job.say(f"The layout is a row for each sensor and day, with {len(clocks)} slots as columns.")
+        return _slotted(table, slots.spread_over_slots(stamps, list(clocks.values())), list(clocks), key, layout, job)
+    numeric = numeric_columns(table, {*columns, *key.columns, *key.parts})
+    if not key.columns and is_wide(table, numeric, job):
+        return _wide(table, stamps, numeric, layout, job)
+    return _long(table, stamps, numeric, key, layout, job)
+
+
+def _names_a_quantity(table: Table, job: Job) -> bool:
+    asked = job.options.value_column or job.learnt.value_columns
+    return bool(table.find_all(asked[:1])) or any(header.is_quantity_alone for header in table.headers)
+
+
+def _untimed(table: Table, job: Job, allowed: bool) -> Block:
+    lists_sensors = any(header.id_strength >= 3 or header.role == "latitude" for header in table.headers)
+    if not allowed or (job.options.start and (lists_sensors or job.options.sensor_column)):
+        raise NoReadingsError(
+            f"{table.place} has no column of dates and times that is recognised.", "Name it with --time-column."
+        )
+    stamps = counted_stamps(table.place, row_steps(table, job), job)
+    layout = Layout(sheet=table.sheet, first_row="ids" if table.has_header else "readings")
+    numeric = numeric_columns(table, set())
+    if is_wide(table, numeric, job):
+        return _wide(table, stamps, numeric, layout, job)
+    return _long(table, stamps, numeric, Key(), layout, job)
+
+
+def _with(layout: Layout, changes: dict[str, Any]) -> Layout:
+    return layout.model_copy(update=changes)
+
+
+def _wide(table: Table, stamps: Stamps, numeric: list[int], layout: Layout, job: Job) -> Block:
+    sensors, columns, quantities = wide_columns(table, numeric, job)
+    used = [position for quantity in columns for position in quantity]
+    values, mark = read_values(table, used, layout.time_style, job)
+    values = values.reshape((len(values), len(sensors), len(columns)), order="F")
+    job.say("The layout is wide: a column a sensor.")
+    unused = set(range(len(table.names))) - {*used, *table.find_all(layout.time_columns)}
+    if aside := [position for position in sorted(unused) if table.names[position]]:
+        job.say(f"Columns not taken as sensors: {table.quoted(aside)}.")
+    words = tuple(quantity.name for quantity in quantities if quantity.name != "value")
+    layout = _with(layout, {"decimal": mark, "value_columns": words})
+    return Block(table.place, table.path, table.body.index.to_numpy(), stamps, values, sensors, quantities, layout)
+
+
+def _long(table: Table, stamps: Stamps, numeric: list[int], key: Key, layout: Layout, job: Job) -> Block:
+    columns = quantity_columns(table, numeric, job)
+    present = [position for position in columns if position is not None]
+    values = np.full((len(table.body), 1, len(columns)), np.nan, dtype=np.float32)
+    found, mark = read_values(table, present, layout.time_style, job)
+    values[:, 0, [position is not None for position in columns]] = found
+    quantities = tuple(Quantity("") if p is None else table.headers[p].quantity for p in columns)
+    if not table.has_header:
+        quantities = tuple(Quantity(name) for name in table.named(present))
+    job.say(f"Readings are taken from {table.quoted(present)}.")
+    layout = _with(layout, {"decimal": mark, "value_columns": table.named(present)})
+    block = Block(table.place, table.path, table.body.index.to_numpy(), stamps, values, [""], quantities, layout)
+    return _identify(block, table, key, 1, job)
+
+
+def _slotted(table: Table, stamps: Stamps, columns: list[int], key: Key, layout: Layout, job: Job) -> Block:
+    if not key.columns and len(stamps.codes) > 1.5 * len(stamps.distinct):
+        raise InputError(f"{table.place}: no column is seen to tell the sensors apart.", "Give --sensor-column.")
+    values, mark = read_values(table, columns, layout.time_style, job)
+    lines = np.repeat(table.body.index.to_numpy(), len(columns))
+    quantity = Quantity(kind=table.headers[columns[0]].kind)
+    layout = _with(layout, {"decimal": mark})
+    block = Block(table.place, table.path, lines, stamps, values.reshape(-1, 1, 1), [""], (quantity,), layout)
+    return _identify(block, table, key, len(columns), job)
+
+
+def _identify(block: Block, table: Table, key: Key, readings_a_row: int, job: Job) -> Block:
+    """Give a long block its sensors, and blank what the agency imputed."""
+    if (imputed := np.repeat(imputed_rows(table), readings_a_row)).any():
+        job.count("Values that the agency imputed, made missing", np.isfinite(block.values[imputed]).sum())
+    reported = ~np.isnan(block.values[:, 0, 0])
+    block.values[imputed] = np.nan
+    if not key.columns:
+        return replace(block, needs_name=True, sensor_table=sensor_details(table, np.array([0])))
+    codes, rows, sensors, wholes = sensor_ids(table, key)
+    job.say(f"Sensor ids are read from {table.quoted(key.columns)}.")
+    names = {"sensor_columns": table.named(key.columns), "part_columns": table.named(key.parts)}
+    block = replace(
+        block,
+        sensors=sensors,
+        sensor_codes=(codes := np.repeat(codes, readings_a_row) if readings_a_row > 1 else codes),
+        wholes=wholes,
+        layout=_with(block.layout, names),
+        needs_name=all(table.headers[p].role in ("lane", "direction") for p in key.columns) and table.path is not None,
+        sensor_table=sensor_details(table, rows),
+    )
+    unwanted = np.array([len(sensor) > 3 and sensor.isalpha() and Header(sensor).role == "total" for sensor in sensors])
+    if table.default_value and reported.any():  # Ramps, which have no speed.
+        unwanted |= np.bincount(codes, weights=reported) == 0
+    if unwanted.any() and not unwanted.all():
+        job.count("Rows left out as totals, or as stations that do not measure the quantity", unwanted[codes].sum())
+        block = _keep_sensors(block, codes, ~unwanted)
+    return block
+
+
+def _keep_sensors(block: Block, codes: np.ndarray, kept: np.ndarray) -> Block:
+    rows = kept[codes]
+    return replace(
+        block,
+        lines=block.lines[rows],
+        stamps=replace(block.stamps, codes=block.stamps.codes[rows]),
+        values=block.values[rows],
+        sensors=np.array(block.sensors)[kept].tolist(),
+        sensor_codes=(np.cumsum(kept) - 1)[codes[rows]],
+        wholes=block.wholes and np.array(block.wholes)[kept].tolist(),
+        sensor_table=None if block.sensor_table is None else block.sensor_table[kept],
+    )

@@ -1,0 +1,224 @@
+"""From whatever the user has to readings."""
+
+from dataclasses import dataclass, replace
+from datetime import timedelta
+from os import PathLike
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from roadcast.errors import InputError, listed
+from roadcast.ingest import sources, spacing, zones
+from roadcast.ingest.arrays import array_block, hdf_frame
+from roadcast.ingest.file_ids import name_sensors
+from roadcast.ingest.grid import blank_error_codes, combine_parts, fill_grid
+from roadcast.ingest.job import Block, Job, NoReadingsError
+from roadcast.ingest.layouts import read_block
+from roadcast.ingest.recipe import Recipe
+from roadcast.ingest.rows import typed_stamps
+from roadcast.options.reading import ReadOptions
+from roadcast.readings import Quantity, Readings
+from roadcast.tables import sheet_names
+from roadcast.tables.cells import EmptyTableError
+
+
+@dataclass(frozen=True)
+class Ingested:
+    """The readings, how to read more like them, what was inferred or changed, and any places given beside them."""
+
+    readings: Readings
+    recipe: Recipe
+    notes: tuple[str, ...] = ()
+    sensor_table: pd.DataFrame | None = None
+
+
+def read_readings(source: sources.Source, options: ReadOptions, recipe: Recipe | None = None) -> Ingested:
+    """Read files, folders or a frame. With a recipe, the result has its interval, grid, zone and quantities."""
+    job = Job(options, recipe)
+    if isinstance(source, Readings):
+        own = _recipe_of(source)
+        fits = recipe is None or all(
+            getattr(own, name) == getattr(recipe, name) for name in ("interval", "phase_ms", "zone", "quantities")
+        )
+        if fits and not (options.interval or options.timezone or options.quantity or options.unit):
+            return Ingested(source, recipe or own)
+        stamps = typed_stamps(pd.Series(source.times))
+        lines = np.arange(1, len(source) + 1)
+        blocks = [
+            Block("The readings", None, lines, stamps, source.values.copy(), [*source.sensors], source.quantities)
+        ]
+        job.options = options.model_copy(update={"interval": options.interval or (recipe or own).interval})
+    elif isinstance(source, pd.DataFrame | pd.Series):
+        blocks = [read_block(sources.frame_table(source, "The data frame"), job)]
+    else:
+        blocks = _file_blocks(sources.list_files([source] if isinstance(source, str | PathLike) else source), job)
+    return _assemble(blocks, job)
+
+
+def readings_table(readings: Readings) -> pd.DataFrame:
+    """`time`, then the forecast quantity with a column a sensor."""
+    table = pd.DataFrame(readings.target, columns=list(readings.sensors), copy=False)
+    table.insert(0, "time", readings.times, allow_duplicates=True)
+    return table
+
+
+def _recipe_of(readings: Readings) -> Recipe:
+    interval = readings.interval.to_pytimedelta()
+    return Recipe(
+        interval=interval,
+        phase_ms=readings.start.value // 1_000_000 % spacing.milliseconds(interval),
+        zone=zones.zone_name(readings.start.tzinfo),
+        local_zone=zones.zone_name(readings.start.tzinfo),
+        quantities=readings.quantities,
+        sensors=readings.sensors,
+    )
+
+
+def _file_blocks(files: dict[Path, bool], job: Job) -> list[Block]:
+    blocks, passed_over = [], {}
+    for path, asked_for in files.items():
+        try:
+            blocks.append(_file_block(path, job, alone=len(files) == 1))
+        except (NoReadingsError, EmptyTableError) as error:
+            if asked_for:
+                raise
+            passed_over[path.name] = error
+        pa.default_memory_pool().release_unused()
+    if not blocks:
+        raise next(iter(passed_over.values()))
+    if passed_over:
+        job.say(f"Files without a time series were passed over: {listed(passed_over)}.")
+    return blocks
+
+
+def _file_block(path: Path, job: Job, alone: bool) -> Block:
+    if path.suffix.lower() in sources.ARRAY_SUFFIXES:
+        if not alone and job.options.start:
+            raise InputError(f"{path} has no times, so it cannot be joined to other files.", "Give it alone.")
+        return array_block(path, job)
+    if path.suffix.lower() in sources.HDF_SUFFIXES:
+        table = sources.frame_table(hdf_frame(path, job), str(path), path)
+        return read_block(replace(table, sheet=job.options.sheet), job, allow_untimed=alone)
+    sheets = sheet_names(path)
+    chosen = job.options.sheet or (job.learnt.sheet if job.learnt.sheet in sheets else None)
+    if len(sheets) < 2 or chosen:
+        return read_block(sources.file_table(path, chosen if sheets else None, job), job, allow_untimed=alone)
+    found: dict[str, Block | InputError] = {}
+    for sheet in sheets:
+        try:
+            found[sheet] = read_block(sources.file_table(path, sheet, job), job, allow_untimed=alone)
+        except (NoReadingsError, EmptyTableError):
+            continue
+        except InputError as error:
+            found[sheet] = error
+    if len(found) > 1:
+        raise InputError(f"{path} has readings on several sheets: {listed(found)}.", "Choose one with --sheet.")
+    if not found:
+        raise NoReadingsError(f"{path} has no sheet with times and readings.", "Name the sheet with --sheet.")
+    (result,) = found.values()
+    if isinstance(result, InputError):
+        raise result
+    return result
+
+
+def _quantities(blocks: list[Block], job: Job) -> tuple[Quantity, ...]:
+    """The quantities of the result, to which every block's channels are brought."""
+    wanted = job.recipe.quantities if job.recipe else blocks[0].quantities
+    for block in blocks:
+        names = [quantity.name for quantity in block.quantities]
+        by_name = wanted[0].name in names
+        order = [(names.index(q.name) if q.name in names else None) if by_name else n for n, q in enumerate(wanted)]
+        order = [None if channel is None or channel >= len(names) else channel for channel in order]
+        found, needed = block.quantities[order[0] or 0], wanted[0]
+        differs = any(a and b and a != b for a, b in ((found.kind, needed.kind), (found.unit, needed.unit)))
+        if (
+            (differs
+            and not by_name
+            and not job.options.value_column
+            and found.name != "value")
+            or (differs and not job.recipe)
+        ):
+            raise InputError(
+                f"{block.place} holds {_spoken(found)}, but {'the run' if job.recipe else blocks[0].place}"
+                f" has {_spoken(needed)}.",
+                "Give readings of one quantity in one unit, or name the column with --value-column.",
+            )
+        if order != list(range(len(names))):
+            block.values = block.values[..., [channel or 0 for channel in order]]
+            block.values[..., [channel is None for channel in order]] = np.nan
+    first = replace(wanted[0], kind=job.options.quantity or wanted[0].kind, unit=job.options.unit or wanted[0].unit)
+    return (first, *wanted[1:])
+
+
+def _spoken(quantity: Quantity) -> str:
+    return f"{quantity.kind or quantity.name}{f' in {quantity.unit}' if quantity.unit else ''}"
+
+
+def _assemble(blocks: list[Block], job: Job) -> Ingested:
+    quantities = _quantities(blocks, job)
+    order = zones.choose_date_order(blocks, job)
+    ends = zones.stamps_end_steps(blocks, job)
+    zone = local_zone = zones.choose_zone(blocks, order or "day-first", job)
+    for block in blocks:
+        zones.place_times(block, order or "day-first", zone, ends, job)
+    name_sensors(blocks, job)
+    steps = spacing.find_spacing(blocks, job)
+    # Steps of over an hour cannot be even in both absolute and local time, and traffic keeps to the local clock.
+    if zone and (job.recipe.zone is None if job.recipe else steps.interval > spacing.HOUR):
+        job.say(f"Times follow the local clock of {zone}, without offsets.")
+        for block in blocks:
+            block.times = zones.wall_clock(block.times, zone)
+        zone = None
+    early = not ends and spacing.stamps_come_early(blocks, steps, job)
+    if early:
+        job.say("Stamps scatter around round times, and are moved to the nearest.")
+        for block, own in zip(blocks, steps.own, strict=True):
+            block.times = block.times + (own or steps.interval) // 2
+    if job.recipe and spacing.milliseconds(job.recipe.interval) == steps.interval:
+        phase = job.recipe.phase_ms
+    else:
+        utc_offset = int(zones.wall_clock(blocks[0].times[:1], zone)[0] - blocks[0].times[0]) if zone else 0
+        phase = -utc_offset % steps.interval if early else spacing.find_phase(blocks, steps, utc_offset)
+
+    blank_error_codes(blocks, quantities, job)
+    ids = pd.Index([sensor for block in blocks for sensor in block.sensors], dtype="str").unique()
+    ids = _sorted(ids, blocks)
+    grid, first = fill_grid(blocks, ids, steps, phase, quantities, job)
+    sensors = ids.tolist()
+    if any(block.wholes for block in blocks):
+        wholes = {part: whole for b in blocks for part, whole in zip(b.sensors, b.wholes or b.sensors, strict=True)}
+        grid, sensors = combine_parts(grid, [wholes[sensor] for sensor in sensors], quantities, job)
+    start = pd.Timestamp(first, unit="ms", tz=zones.zone_of(zone) if zone else None).as_unit("us")
+    interval = timedelta(milliseconds=steps.interval)
+    readings = Readings(grid, tuple(sensors), start, pd.Timedelta(interval), quantities)
+    recipe = Recipe(
+        interval=interval,
+        phase_ms=phase,
+        zone=zone,
+        local_zone=local_zone,
+        quantities=quantities,
+        sensors=readings.sensors,
+        layout=blocks[0].layout,
+        source_interval=timedelta(milliseconds=steps.own[0]) or None,
+        stamps_end_steps=ends,
+        stamps_come_early=early,
+        date_order=order,
+        encoding=job.options.encoding,
+    )
+    return Ingested(readings, recipe, job.notes(), _sensor_table(blocks))
+
+
+def _sorted(ids: pd.Index, blocks: list[Block]) -> pd.Index:
+    """Sensors of long tables in the order of their ids, so that the order of the rows changes nothing."""
+    if all(block.sensor_codes is None for block in blocks):
+        return ids
+    return pd.Index(
+        sorted(ids, key=lambda sensor: (len(sensor) if sensor.isdecimal() else np.inf, sensor)), dtype="str"
+    )
+
+
+def _sensor_table(blocks: list[Block]) -> pd.DataFrame | None:
+    tables = [b.sensor_table.assign(sensor=b.wholes or b.sensors) for b in blocks if b.sensor_table is not None]
+    return pd.concat(tables).groupby("sensor", as_index=False, sort=False).first() if tables else None

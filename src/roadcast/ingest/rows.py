@@ -1,0 +1,81 @@
+"""Give each row its time, and leave out the rows that are no readings."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from roadcast.errors import InputError
+from roadcast.ingest.job import Ints, Job, NoReadingsError, Stamps, Table
+from roadcast.ingest.time_columns import read_stamps
+from roadcast.ingest.vocabulary import Header
+from roadcast.ingest.zones import parse_time
+from roadcast.options.reading import ReadOptions
+from roadcast.tables.cells import blank_lines
+from roadcast.tables.header import shape_of
+
+
+def drop_untimed_rows(table: Table, stamps: Stamps, columns: list[int], job: Job) -> tuple[Table, Stamps]:
+    """Totals, footers and repeated headers go. Any other row without a readable time is a fault."""
+    readable = stamps.distinct[["day-first", "month-first"]].notna().any(axis=1) & stamps.distinct["clock"].notna()
+    if readable.all():
+        return table, stamps
+    timed = readable.to_numpy()[stamps.codes]
+    last_timed = np.flatnonzero(timed).max(initial=-1)
+    untimed = np.flatnonzero(~timed)
+    for row, cells in zip(untimed, table.body.iloc[untimed].itertuples(index=False), strict=True):
+        text = ["" if pd.isna(cell) else str(cell) for cell in cells]
+        stamp = " ".join(text[position] for position in columns).strip()
+        has_numbers = any(shape_of(cell) == "number" for p, cell in enumerate(text) if p not in columns)
+        is_total = any(Header(cell).role == "total" for cell in [*text[:3], stamp, text[-1]])
+        is_footer = row > last_timed and (not has_numbers or not any(map(str.isdigit, stamp)))
+        is_blank = not has_numbers and shape_of(stamp) != "date"
+        if last_timed < 0 or not (is_total or is_footer or is_blank or text == table.names):
+            raise InputError(
+                f"{table.place}, line {table.body.index[row]}, column {table.quoted(columns)}: '{stamp[:60]}' is not"
+                " a date and time.",
+                "Correct or remove the row, or name the right column with --time-column.",
+            )
+    job.count("Rows without a time left out (totals, footers, repeated headers)", len(untimed))
+    codes = (np.cumsum(readable.to_numpy()) - 1)[stamps.codes[timed]]
+    distinct = stamps.distinct[readable].reset_index(drop=True)
+    return replace(table, body=table.body[timed]), replace(stamps, codes=codes, distinct=distinct)
+
+
+def row_steps(table: Table, job: Job) -> Ints:
+    """Each row's step in a table without times. A row of bare separators is a step; a blank line is none."""
+    lines = table.body.index.to_numpy()
+    steps = lines - lines[0]
+    if table.path and steps[-1] >= len(lines):
+        blank = np.array(blank_lines(table.path, job.encoding))
+        steps = steps - np.searchsorted(blank[blank > lines[0]], lines)
+        job.count("Rows of empty cells taken as steps without readings", steps[-1] + 1 - len(lines))
+    return steps
+
+
+def counted_stamps(place: str, steps: Ints, job: Job) -> Stamps:
+    """Times from `--start` and the interval."""
+    start = job.options.start
+    interval = job.options.interval or (job.recipe.interval if job.recipe else None)
+    if start is None or interval is None:
+        needed = " and ".join(["--start 2024-03-01T00:00"] * (start is None) + ["--interval 5min"] * (interval is None))
+        raise NoReadingsError(
+            f"{place} has no column of dates and times that is recognised.",
+            f"Name it with --time-column, or, if rows are evenly spaced, give {needed} or the like.",
+        )
+    zone = job.options.timezone or (job.recipe.zone if job.recipe else None)
+    own = pd.to_datetime(start, format="ISO8601", errors="coerce").tzinfo
+    first = parse_time(start, zone or own, "--start")
+    try:
+        times = first + pd.to_timedelta(steps * interval.total_seconds(), unit="s")
+    except (OverflowError, ValueError) as error:
+        raise InputError(f"{place}: its rows would run for centuries.", "Check --interval.") from error
+    return replace(typed_stamps(pd.Series(times)), counted=True)
+
+
+def typed_stamps(times: pd.Series) -> Stamps:
+    table = Table("times", ["time"], times.to_frame())
+    stamps, _ = read_stamps(table, [0], Job(ReadOptions(), None))
+    if stamps.distinct["clock"].isna().any():
+        raise InputError("Some times are missing, or lie outside 1900 to 2200.", "Check them, --start and --interval.")
+    return stamps

@@ -1,0 +1,189 @@
+"""Find the columns that tell the time, and read them."""
+
+import re
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from roadcast.errors import InputError
+from roadcast.ingest import spelling
+from roadcast.ingest.job import Ints, Job, Stamps, Table, joint_codes, labels_of
+from roadcast.ingest.recipe import ClockUnit
+from roadcast.ingest.zones import zone_name
+from roadcast.tables.cells import as_text
+
+_END = "end ending ended to bis ende fin hasta eind slut til he 结束"
+_BOOKKEEPING = "updated update created modified published exported loaded inserted received installed edited"
+_CALENDAR = ("year", "month", "day")
+
+
+def find_time_columns(table: Table, job: Job) -> list[int]:
+    """A date with or without its time, or year, month and day; then any time of day, or hour and minute."""
+    if job.options.time_column:
+        given = [table.require(name, "--time-column") for name in job.options.time_column]
+        return sorted(given, key=lambda position: _rank_of_part(table, position))
+    if learnt := table.find_all(job.learnt.time_columns):
+        dated = _is_calendar(table, learnt) or _has_dates(table, learnt[0])
+        if dated and (len(learnt) > 1 or _sample_dates(table, learnt[0])["clock"].any()):
+            return learnt
+    roles = {header.role: position for position, header in reversed(list(enumerate(table.headers)))}
+    dates = [
+        [position] for position, shape in enumerate(table.shapes) if shape == "date" and _has_dates(table, position)
+    ]
+    numbers = [position for position, shape in enumerate(table.shapes) if shape == "number"]
+    named = [p for p in numbers if table.headers[p].mentions_role("time") or table.headers[p].role == "day"]
+    dates += [[p] for p in named if not table.headers[p].kind and _has_dates(table, p)]
+    if all(role in roles for role in _CALENDAR):
+        dates.append([roles[role] for role in _CALENDAR])
+    if not dates and not job.options.start and numbers[:1] == [0] and _has_dates(table, 0):
+        dates = [[0]] if pd.to_numeric(table.sample.iloc[:, 0], errors="coerce").median() > 1e7 else []
+    clock = _clock_columns(table, {position for date in dates for position in date}) if dates else []
+    choices = [d if len(d) == 1 and _sample_dates(table, d[0])["clock"].nunique() > 1 else d + clock for d in dates]
+    if len(dates) == 1 and len(dates[0]) == 1 and _sample_dates(table, dates[0][0])["clock"].min() >= 3 * 3600:
+        return dates[0]
+    return _best(table, choices, job) if len(choices) > 1 else choices[0] if choices else []
+
+
+def _rank_of_part(table: Table, position: int) -> int:
+    order = [*_CALENDAR, "hour", "minute"]
+    role = table.headers[position].role
+    return 0 if _has_dates(table, position) else order.index(role) if role in order else 3
+
+
+def _is_calendar(table: Table, columns: list[int]) -> bool:
+    return len(columns) >= 3 and not _has_dates(table, columns[0])
+
+
+def _sample_dates(table: Table, position: int) -> pd.DataFrame:
+    codes, distinct, _ = _dates(table.sample.iloc[:, position])
+    return distinct.iloc[codes]
+
+
+def _has_dates(table: Table, position: int) -> bool:
+    dates = _sample_dates(table, position)[["day-first", "month-first"]].max(axis=1)
+    return bool((dates > 2 * spelling.DAY).mean() >= 0.5)
+
+
+def _clock_columns(table: Table, dates: set[int]) -> list[int]:
+    others = [position for position in range(len(table.names)) if position not in dates]
+    others.sort(key=lambda position: table.headers[position].mentions(_END))
+    for position in others:
+        if table.shapes[position] in ("text", "date"):
+            clocks = spelling.parse_clocks(as_text(table.sample.iloc[:, position]))
+            if np.isfinite(clocks).mean() >= 0.5:
+                return [position]
+    numbers = [position for position in others if table.shapes[position] == "number"]
+    for role in ("hour", "time", "slot", "minute"):
+        for position in (p for p in numbers if table.headers[p].role == role):
+            if role == "hour":
+                return [position, *[p for p in numbers if table.headers[p].role == "minute"][:1]]
+            if role == "time" or table.column(position).nunique() > 1:
+                return [position]
+    # An hour under a name in another language.
+    for position in numbers[:6]:
+        if not (table.headers[position].id_strength or table.headers[position].kind):
+            seen = set(pd.to_numeric(table.column(position).iloc[:100_000].unique(), errors="coerce").tolist())
+            if seen in (set(range(24)), set(range(1, 25))) and len(dates) == 1:
+                repeats = table.column(min(dates)).iloc[:100_000].duplicated().mean() > 0.9
+                if repeats and not _sample_dates(table, min(dates))["clock"].any():
+                    return [position]
+    return []
+
+
+def _best(table: Table, choices: list[list[int]], job: Job) -> list[int]:
+    """Of several times in a row, the local start of the step."""
+    sample = replace(table, body=table.sample)
+    times = []
+    for columns in choices:
+        try:
+            stamps, _ = read_stamps(sample, columns, job)
+        except InputError:  # An hour that only the whole table explains, and which all these choices share.
+            stamps, _ = read_stamps(sample, columns[: 3 if _is_calendar(table, columns) else 1], job)
+        rows = stamps.distinct.iloc[stamps.codes].reset_index(drop=True)
+        times.append(rows["day-first"].fillna(rows["month-first"]) + rows["clock"])
+    most = max(time.nunique() for time in times)
+
+    def rank(choice: int) -> tuple[bool, ...]:
+        header = table.headers[choices[choice][0]]
+        coarse = times[choice].nunique() < 0.9 * most
+        return header.mentions(_BOOKKEEPING), coarse, header.mentions(_END), header.mentions("utc gmt")
+
+    top = min(map(rank, range(len(choices))))
+    first, *rivals = sorted((c for c in range(len(choices)) if rank(c) == top), key=lambda c: times[c].min())
+    if any((times[rival] - times[first]).nunique() > 3 for rival in rivals):
+        names = table.quoted([choices[choice][0] for choice in (first, *rivals)])
+        raise InputError(f"{table.place} has several columns of times: {names}.", "Choose one with --time-column.")
+    return choices[first]
+
+
+def _dates(column: pd.Series) -> tuple[Ints, pd.DataFrame, bool]:
+    """Codes, their dates and times, and whether those are in UTC."""
+    if column.dtype.kind == "M":
+        codes, distinct = pd.factorize(column, use_na_sentinel=False)
+        times = pd.DatetimeIndex(distinct)
+        wall = (times.tz_localize(None) - pd.Timestamp(0)).total_seconds().to_numpy()
+        offset = (times.tz_localize(None) - times.tz_convert(None)).total_seconds().to_numpy() if times.tz else np.nan
+        return codes, spelling.split_seconds(wall, offset), False
+    codes, text = labels_of(column)
+    numeric = text.iloc[:1000].str.fullmatch(r"\d+([.,]\d+)?([eE]\+?\d+)?").mean() >= 0.5
+    if numeric and (found := spelling.parse_numeric_stamps(text)):
+        return codes, *found
+    return codes, spelling.parse_stamps(text), False
+
+
+def read_stamps(table: Table, columns: list[int], job: Job) -> tuple[Stamps, ClockUnit | None]:
+    """Every row's time. One that cannot be read is NaN."""
+    in_utc, unit = False, None
+    if _is_calendar(table, columns):
+        parts = [labels_of(table.column(position)) for position in columns[:3]]
+        codes, rows = joint_codes([part_codes for part_codes, _ in parts])
+        year, month, day = (
+            text.map(read).to_numpy(float)[part_codes[rows]]
+            for (part_codes, text), read in zip(parts, (_number, spelling.month_number, _number), strict=True)
+        )
+        distinct = spelling.split_seconds(spelling.date_seconds(np.where(year < 100, year + 2000, year), month, day))
+        clock_columns = columns[3:]
+    else:
+        codes, distinct, in_utc = _dates(table.column(columns[0]))
+        clock_columns = columns[1:]
+    for order, position in enumerate(clock_columns):
+        clock_codes, text = labels_of(table.column(position))
+        clocks = spelling.parse_clocks(text)
+        if order or np.isnan(clocks).mean() > 0.5:
+            numbers = text.map(_number).to_numpy(float)
+            this_unit = 60 if order else _clock_unit(table, position, numbers, job)
+            clocks, unit = spelling.numeric_clocks(numbers, this_unit), unit if order else this_unit
+        joint, rows = joint_codes([codes, clock_codes])
+        distinct = distinct.iloc[codes[rows]].reset_index(drop=True)
+        distinct["clock"] = clocks[clock_codes[rows]] + (distinct["clock"] if order else 0)
+        codes = joint
+    headers = [table.headers[position] for position in columns]
+    in_utc = in_utc or any(header.mentions("utc") for header in headers)
+    # Hours "ending" at 0 would be the day before, so a 0 shows that the name is loose.
+    named_end = headers[-1].mentions(_END) and not (unit and (distinct["clock"] == 0).any())
+    zone = zone_name(getattr(table.body.dtypes.iloc[columns[0]], "tz", None))
+    return Stamps(codes, distinct, in_utc, named_end, zone=zone), unit
+
+
+def _number(text: str) -> float:
+    return float(text.replace(",", ".")) if re.fullmatch(r"\d+([.,]\d+)?", text) else np.nan
+
+
+def _clock_unit(table: Table, position: int, numbers: spelling.Floats, job: Job) -> ClockUnit:
+    if job.learnt.clock_unit and table.names[position] in job.learnt.time_columns:
+        return job.learnt.clock_unit
+    unit = spelling.clock_unit(numbers, named_hour=table.headers[position].role not in ("slot", "minute"))
+    if unit is None:
+        raise InputError(
+            f"{table.place}, column '{table.names[position]}': it does not show which times of day it stands for.",
+            "Write times such as 08:15, or name the right columns with --time-column.",
+        )
+    return unit
+
+
+def time_style(table: Table, columns: list[int]) -> str:
+    """Tells an agency's stamps from those of another table, whose conventions may differ."""
+    cells = (as_text(table.sample.iloc[:1, position]).iloc[0] for position in columns)
+    spellings = (re.sub(r"[^\W\d]{2,}", "", re.sub(r"\d+", "0", cell)) for cell in cells)
+    return "|".join(f"{name}|{spelt}" for name, spelt in zip(table.named(columns), spellings, strict=True)).lower()

@@ -1,0 +1,163 @@
+"""Find the columns that hold readings, and read them."""
+
+import re
+from collections import Counter
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from roadcast.errors import InputError
+from roadcast.ingest.job import Job, NoReadingsError, Table, labels_of
+from roadcast.ingest.vocabulary import Header
+from roadcast.readings import Quantity
+from roadcast.tables.numbers import Mark, parse_marked_numbers
+
+_MARKS: dict[str | None, Mark] = {"point": ".", "comma": ","}
+_CELLS_AT_ONCE = 20_000_000
+
+
+def numeric_columns(table: Table, taken: set[int]) -> list[int]:
+    return [p for p, shape in enumerate(table.shapes) if p not in taken and shape in ("number", "blank")]
+
+
+def is_wide(table: Table, numeric: list[int], job: Job) -> bool:
+    """For a table without a sensor column: whether its columns are sensors, rather than one sensor's quantities."""
+    if job.options.value_column:
+        return all(table.find(name) is None for name in job.options.value_column) and len(numeric) > 1
+    if job.recipe and not set(job.recipe.sensors).isdisjoint(table.named(numeric)):
+        return True
+    if table.find_all(job.learnt.value_columns[:1]) or any(table.headers[p].is_quantity_alone for p in numeric):
+        return False
+    kinds = Counter(table.headers[p].kind for p in numeric if not table.headers[p].role)
+    if kinds[None] > kinds.total() / 2:
+        return True
+    return (len(kinds.keys() - {None}) < 2 and kinds.total() != 1) or bool(job.recipe and job.learnt.value_columns)
+
+
+def wide_columns(table: Table, numeric: list[int], job: Job) -> tuple[list[str], list[list[int]], tuple[Quantity, ...]]:
+    """The sensors, their columns for each quantity, and the quantities."""
+    known = set(job.recipe.sensors if job.recipe else ())
+    asked = job.options.value_column or (job.learnt.value_columns if known.isdisjoint(table.names) else ())
+    by_word = [_columns_with_word(table, numeric, word) for word in asked]
+    if by_word and all(len(columns) > 1 and columns.keys() == by_word[0].keys() for columns in by_word):
+        sensors = list(by_word[0])
+        return sensors, [[c[sensor] for sensor in sensors] for c in by_word], tuple(Header(w).quantity for w in asked)
+    for name in job.options.value_column:
+        table.require(name, "--value-column")
+    if not table.has_header:
+        job.say("There is no header, so sensors are numbered from 0 in column order (see --first-row).")
+        return [str(number) for number in range(len(numeric))], [numeric], (_quantity_of_file(table),)
+    columns = [p for p in numeric if table.names[p] in known or not _is_aside(table, p)]
+    if not columns:
+        raise NoReadingsError(f"{table.place} has no column of numbers.", "Check the file, or give --value-column.")
+    names = Counter(table.named(columns))
+    if twice := [name for name, count in names.items() if count > 1]:
+        raise InputError(f"{table.place} has several columns named '{twice[0]}'.", "Give each sensor its own id.")
+    kinds = {(table.headers[p].kind, table.headers[p].unit) for p in columns}
+    quantity = Quantity("value", *kinds.pop()) if len(kinds) == 1 else Quantity()
+    return list(names), [columns], (quantity if quantity.kind else _quantity_of_file(table),)
+
+
+def _is_aside(table: Table, position: int) -> bool:
+    """Row numbers, totals and calendar columns beside the sensors. Short names such as D or H are sensors."""
+    name, header = table.names[position], table.headers[position]
+    if not name and table.shapes[position] == "number" and position > 0:
+        raise InputError(
+            f"{table.place}, column {position + 1} has numbers but no name.",
+            "Name it. If the numbers have decimal commas, save the file with semicolons.",
+        )
+    if name.lower() in ("id", "no", "nr", "t"):
+        steps = pd.to_numeric(table.column(position), errors="coerce").diff().iloc[1:]
+        return len(steps) > 1 and bool((steps == 1).all())
+    return not name or (len(name) > 3 and header.role is not None) or name.lower() in ("day", "dow", "sum")
+
+
+def _columns_with_word(table: Table, numeric: list[int], word: str) -> dict[str, int]:
+    """The sensors in names such as "A12 speed" and "speed_A12"."""
+    pattern = re.compile(rf"^{re.escape(word)}[\W_]+|[\W_]+{re.escape(word)}\W*$", re.IGNORECASE)
+    return {pattern.sub("", table.names[p]): p for p in numeric if pattern.search(table.names[p])}
+
+
+def _quantity_of_file(table: Table) -> Quantity:
+    words = Header(table.path.stem if table.path else "").words
+    kinds = {Header(word).kind for word in words} - {None}
+    return Quantity(kind=kinds.pop()) if len(kinds) == 1 else Quantity()
+
+
+def quantity_columns(table: Table, numeric: list[int], job: Job) -> list[int | None]:
+    """The column of each quantity, in a long table or one sensor's file. None is one that the recipe has but it lacks."""
+    if job.options.value_column:
+        return [_named_column(table, numeric, name) for name in job.options.value_column]
+    plain = [p for p in numeric if table.headers[p].kind or not (table.headers[p].role or table.headers[p].id_strength)]
+    plain = [p for p in plain if table.shapes[p] == "number"] or plain or numeric[-1:]
+    if job.recipe:
+        found = [_column_like(table, plain, quantity) for quantity in job.recipe.quantities]
+        if found[0] is not None:
+            return found
+    kind = job.options.quantity
+    preferred = [
+        [p for p in plain if kind and table.headers[p].kind == kind],
+        [p for p in numeric if table.names[p] == table.default_value],
+        [p for p in plain if table.headers[p].kind or table.headers[p].is_quantity_alone],
+        plain,
+    ]
+    choices = next((columns for columns in preferred if columns), [])
+    if not choices:
+        raise NoReadingsError(f"{table.place} has no column of numbers.", "Check the file, or give --value-column.")
+    alone = [p for p in choices if table.headers[p].is_quantity_alone]
+    if len({table.headers[p].kind for p in choices}) == 1 and len(alone) == 1:
+        choices = alone  # The total, beside its lanes or classes of vehicle.
+    if len(choices) > 1:
+        raise InputError(
+            f"{table.place} has several columns that could be forecast: {table.quoted(choices, most=20)}.",
+            "Choose with --value-column; repeat it to add others as inputs.",
+        )
+    return [choices[0]]
+
+
+def _named_column(table: Table, numeric: list[int], name: str) -> int:
+    kind = Header(name).kind if name.lower() in ("speed", "flow", "occupancy") else None
+    alike = [position for position in numeric if kind and table.headers[position].kind == kind]
+    return alike[0] if table.find(name) is None and len(alike) == 1 else table.require(name, "--value-column")
+
+
+def _column_like(table: Table, columns: list[int], quantity: Quantity) -> int | None:
+    if (position := table.find(quantity.name)) is not None:
+        return position
+    alike = [p for p in columns if quantity.kind and table.headers[p].kind == quantity.kind]
+    return alike[0] if len(alike) == 1 and table.headers[alike[0]].is_quantity_alone else None
+
+
+def read_values(table: Table, columns: list[int], style: str, job: Job) -> tuple[NDArray[np.float32], Mark | None]:
+    """`[row, column]`, and the decimal mark if the cells show it."""
+    mark = _MARKS.get(job.options.decimal) or (job.learnt.decimal if style == job.learnt.time_style else None)
+    values = np.empty((len(table.body), len(columns)), dtype=np.float32, order="F")
+    dtypes, text = table.body.dtypes.tolist(), []
+    with np.errstate(over="ignore"):
+        for slot, position in enumerate(columns):
+            if dtypes[position].kind in "fiu":
+                values[:, slot] = table.body.iloc[:, position].to_numpy(np.float32, na_value=np.nan)
+            else:
+                text.append(slot)
+        step = max(_CELLS_AT_ONCE // len(values), 1)
+        for slots in (text[first : first + step] for first in range(0, len(text), step)):
+            positions = [columns[slot] for slot in slots]
+            cells = table.body.iloc[:, positions].set_axis(table.named(positions), axis="columns")
+            values[:, slots], shown = parse_marked_numbers(cells, table.place, mark)
+            mark = shown or mark
+    return values, mark
+
+
+def imputed_rows(table: Table) -> NDArray[np.bool_]:
+    """Rows that the agency marks as made up: nothing observed, or a flag."""
+    marked = np.zeros(len(table.body), dtype=bool)
+    for position, header in enumerate(table.headers):
+        if header.role in ("observed", "imputed"):
+            codes, text = labels_of(table.column(position))
+            zero = text.str.fullmatch(r"0+([.,]0*)? ?%?|false|no", case=False)
+            yes = text.str.fullmatch(r"(1|100)([.,]0*)?|true|yes|y|t|ja|oui|si", case=False)
+            if header.role == "imputed" and re.search("%|pct|percent", header.name.lower()):
+                yes = text.str.match("100")
+            marked |= (zero if header.role == "observed" else yes).to_numpy()[codes]
+    return marked
