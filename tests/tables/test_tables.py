@@ -24,7 +24,9 @@ def test_cells_keep_their_text_and_line_numbers(tmp_path, separator, end):
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
-@pytest.mark.parametrize("name", ["Straße Süd", "Süd 2", "Débit", "Gävle Västra", "Alcalá"])
+@pytest.mark.parametrize(
+    "name", ["Straße Süd", "Süd 2", "Débit", "Gävle Västra", "Alcalá", "Größe", "Baë Vévï-Façmödä"]
+)
 def test_the_encodings_of_excel_are_recognised(tmp_path, encoding, name):
     text = f"id;{name}\n" + "".join(f"{i};{i},5\n" for i in range(50))
     assert read_table(saved(tmp_path, text.encode(encoding))).columns.tolist() == ["id", name]

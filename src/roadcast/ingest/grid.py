@@ -178,7 +178,7 @@ def _note_binning(place: str, rows: _Rows, spacing: Spacing, quantities: tuple[Q
             and not (sample % 1 > 0).any()
         ):
             raise InputError(
-                f"{place}: nothing says whether its whole numbers are counts, which binning sums, or are to be averaged.",
+                f"{place}: nothing says whether binning should sum its whole numbers or average them.",
                 "Give --quantity count, speed, rate or occupancy.",
             )
         how = "summed" if quantity.kind == "count" else "averaged"

@@ -65,7 +65,7 @@ class Table:
 
     @cached_property
     def headers(self) -> list[Header]:
-        return [Header(name if self.has_header else "?") for name in self.names]
+        return [Header(name if self.has_header else "column") for name in self.names]
 
     @cached_property
     def sample(self) -> pd.DataFrame:

@@ -41,7 +41,8 @@ def read_block(table: Table, job: Job, *, allow_untimed: bool = True) -> Block:
     style = time_style(table, columns)
     layout = Layout(sheet=table.sheet, time_columns=table.named(columns), time_style=style, clock_unit=unit)
     daily = stamps.distinct["clock"].nunique() == 1
-    clocks = slots.day_slots(table, columns, len(stamps.distinct) < len(stamps.codes)) if daily else {}
+    known = job.recipe and not set(job.recipe.sensors).isdisjoint(table.names) and not job.learnt.sensor_columns
+    clocks = slots.day_slots(table, columns, len(stamps.distinct) < len(stamps.codes)) if daily and not known else {}
     roles = {header.role for header in table.headers}
     if daily and not clocks and "latitude" in roles and not _names_a_quantity(table, job):
         raise NoReadingsError(f"{table.place} lists sensors, not readings.", "Give it with --sensors.")
@@ -64,7 +65,7 @@ def _names_a_quantity(table: Table, job: Job) -> bool:
 
 
 def _untimed(table: Table, job: Job, allowed: bool) -> Block:
-    lists_sensors = any(header.id_strength >= 3 or header.role == "latitude" for header in table.headers)
+    lists_sensors = any(header.id_strength >= 4 or header.role == "latitude" for header in table.headers)
     if not allowed or (job.options.start and (lists_sensors or job.options.sensor_column)):
         raise NoReadingsError(
             f"{table.place} has no column of dates and times that is recognised.", "Name it with --time-column."

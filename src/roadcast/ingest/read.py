@@ -133,12 +133,8 @@ def _quantities(blocks: list[Block], job: Job) -> tuple[Quantity, ...]:
         order = [None if channel is None or channel >= len(names) else channel for channel in order]
         found, needed = block.quantities[order[0] or 0], wanted[0]
         differs = any(a and b and a != b for a, b in ((found.kind, needed.kind), (found.unit, needed.unit)))
-        if (
-            (differs
-            and not by_name
-            and not job.options.value_column
-            and found.name != "value")
-            or (differs and not job.recipe)
+        if (differs and not by_name and not job.options.value_column and found.name != "value") or (
+            differs and not job.recipe
         ):
             raise InputError(
                 f"{block.place} holds {_spoken(found)}, but {'the run' if job.recipe else blocks[0].place}"

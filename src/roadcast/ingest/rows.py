@@ -1,6 +1,7 @@
 """Give each row its time, and leave out the rows that are no readings."""
 
 from dataclasses import replace
+from datetime import timedelta
 
 import numpy as np
 import pandas as pd
@@ -66,6 +67,7 @@ def counted_stamps(place: str, steps: Ints, job: Job) -> Stamps:
     zone = job.options.timezone or (job.recipe.zone if job.recipe else None)
     own = pd.to_datetime(start, format="ISO8601", errors="coerce").tzinfo
     first = parse_time(start, zone or own, "--start")
+    first = first.tz_localize(None) if interval > timedelta(hours=1) else first
     try:
         times = first + pd.to_timedelta(steps * interval.total_seconds(), unit="s")
     except (OverflowError, ValueError) as error:

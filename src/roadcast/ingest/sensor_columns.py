@@ -15,7 +15,7 @@ _PARTS = ("direction", "lane")
 
 @dataclass
 class Key:
-    """`columns` make up the id. `parts` are lanes or directions to combine. A key of no site needs the file's name."""
+    """`columns` make up the id. `parts` are lanes or directions to combine."""
 
     columns: list[int] = field(default_factory=list)
     parts: list[int] = field(default_factory=list)
@@ -26,10 +26,11 @@ class _Sample:
 
     def __init__(self, table: Table, stamps: Stamps) -> None:
         rows = np.arange(len(stamps.codes))
+        when = stamps.distinct["day-first"].fillna(stamps.distinct["month-first"]) + stamps.distinct["clock"]
         if len(rows) > 2 * _SAMPLE_ROWS:
-            when = stamps.distinct["day-first"].fillna(stamps.distinct["month-first"]) + stamps.distinct["clock"]
             rank = when.rank(method="first").to_numpy() - len(when) // 2
             rows = np.flatnonzero((abs(rank) <= max(3, len(when) * _SAMPLE_ROWS / len(rows) / 2))[stamps.codes])
+        rows = rows[np.argsort(when.to_numpy()[stamps.codes[rows]], kind="stable")]
         self._table, self._rows, self._codes = table, rows, {-1: pd.factorize(stamps.codes[rows])[0]}
         self.size = len(rows)
         self.most_at_once = int(np.bincount(self._codes[-1]).max())
@@ -48,6 +49,10 @@ class _Sample:
     def repeats(self, columns: list[int]) -> int:
         """Rows that share their time and these columns with an earlier row."""
         return self.size - self.distinct([-1, *columns])
+
+    def alternates(self, column: int) -> bool:
+        """Whether a column changes from most rows to the next, as ids do when each sensor has its own second."""
+        return self.size >= 12 and bool((np.diff(self.codes([column])) != 0).mean() > 0.9)
 
     def splits(self, key: list[int], column: int) -> bool:
         """Whether some sensor has, at most of its times, several rows that this column tells apart."""
@@ -73,14 +78,19 @@ def find_key(table: Table, stamps: Stamps, taken: set[int], job: Job) -> Key:
     if not sample.repeats(key.columns):
         return key
     for position in free:
-        is_part = any(table.headers[position].mentions_role(role) for role in _PARTS) and position not in key.columns
-        few = is_part and sample.distinct([*key.columns, position]) <= 16 * sample.distinct(key.columns)
-        if few and sample.splits(key.columns + key.parts, position):
+        header = table.headers[position]
+        if any(header.mentions_role(role) for role in _PARTS):
+            joins = sample.distinct([*key.columns, position]) <= 16 * sample.distinct(key.columns)
+        else:
+            joins = header.id_strength >= 4 and not given  # A site, and its detectors' numbers.
+        if joins and sample.splits(key.columns + key.parts, position):
             (key.parts if given else key.columns).append(position)
+    if not given:
+        key.columns.sort(key=lambda position: (not table.headers[position].id_strength, position))
     whole = key.columns + key.parts
     if key.columns and (others := [p for p in free if _is_label(table, sample, whole, p) and sample.splits(whole, p)]):
         raise InputError(
-            f"{table.place}: {table.quoted(whole)} has several rows for one time, which differ in {table.quoted(others)}.",
+            f"{table.place}: {table.quoted(whole)} has rows of one time that differ in {table.quoted(others)}.",
             "Repeat --sensor-column for each column that is part of a sensor's id, or --time-column for each that is"
             " part of the time; or keep only the rows that you want.",
         )
@@ -102,11 +112,17 @@ def _best_column(table: Table, sample: _Sample, free: list[int]) -> list[int]:
 
     def is_id(position: int) -> bool:
         strength, is_text = table.headers[position].id_strength, table.shapes[position] == "text"
-        if not (strength >= 3 or (strength and names_quantity) or (shared_times and (strength or is_text))):
+        if strength >= 4 or not (strength or is_text):
+            return strength >= 4
+        if sample.distinct([position]) > max(0.75 * sample.size, sample.most_at_once):
             return False
-        return sample.distinct([position]) <= max(0.75 * sample.size, sample.most_at_once) or strength >= 3
+        if strength == 3:
+            return is_text or names_quantity or shared_times
+        return sample.repeats([position]) < sample.repeats([]) if shared_times else sample.alternates(position)
 
     candidates = [position for position in usable if is_id(position)]
+    if any(table.headers[position].id_strength >= 3 for position in candidates):
+        candidates = [position for position in candidates if table.headers[position].id_strength]
     if not candidates and shared_times and len(usable) > 1:
         labels = [position for position in usable[:20] if sample.distinct([position]) <= 1.5 * sample.most_at_once]
         candidates = [

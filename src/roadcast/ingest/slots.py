@@ -22,9 +22,7 @@ def day_slots(table: Table, time_columns: list[int], dates_repeat: bool) -> dict
     clocks = spelling.parse_clocks(
         bare.str.replace(r"^(\d+) (\d\d) ", r"\1:\2-", regex=True).str.replace(r"(-\d+) ", r"\1:", regex=True)
     )
-    is_clock = (
-        np.isfinite(clocks) & bare.str.contains(r"\d:\d\d|\d ?[aApP][mM]|^\d+ ?h? ?- ?\d+").to_numpy()
-    )
+    is_clock = np.isfinite(clocks) & bare.str.contains(r"\d:\d\d|\d ?[aApP][mM]|^\d+ ?h? ?- ?\d+").to_numpy()
     slots = dict(zip(np.array(free)[is_clock].tolist(), clocks[is_clock].tolist(), strict=True))
     if len(set(slots.values())) == len(slots) >= 4 and len(set(np.diff(sorted(slots.values())))) <= 2:
         times = list(slots.values())
@@ -45,7 +43,8 @@ def day_slots(table: Table, time_columns: list[int], dates_repeat: bool) -> dict
             continue
         step = spelling.DAY / count
         hhmm = spelling.numeric_clocks(np.array(ordered, dtype=float), "hhmm")
-        if (ordered == list(range(ordered[0], ordered[0] + count)) and ordered[0] <= 1) or (np.diff(hhmm) == step).all():
+        counts_up = ordered[0] <= 1 and (np.diff(ordered) == 1).all()
+        if counts_up or (np.diff(hhmm) == step).all():
             return {position: ordered.index(number) * step for position, number in numbers.items()}
     return {}
 

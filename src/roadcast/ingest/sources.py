@@ -107,7 +107,7 @@ def _names_columns(cells: pd.DataFrame, job: Job) -> bool:
     first = np.array(ids, dtype=float)
     rest = cells.iloc[1:, -len(ids) :].iloc[:, :200].apply(pd.to_numeric, errors="coerce").to_numpy(dtype=float)
     steps = np.diff(first)
-    in_order = (len(ids) > 1 and (steps == 1).all()) or (len(ids) > 5 and (steps > 0).all())
+    in_order = (len(ids) > (1 if first[0] <= 1 else 2) and (steps == 1).all()) or (len(ids) > 5 and (steps > 0).all())
     padded = any(len(cell) > 1 and cell.startswith("0") for cell in ids)
     fractional = len(ids) > 3 and rest.size > 0 and (rest % 1 > 0).mean() > 0.5
     unlike = np.median(first) > 1.5 * np.nanmax(rest, initial=0)

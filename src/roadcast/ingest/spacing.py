@@ -113,7 +113,7 @@ def find_phase(blocks: list[Block], spacing: Spacing, utc_offset: int) -> int:
     if blocks[0].stamps.counted:
         return phase
     last_minute = interval - local <= MINUTE
-    if set(spacing.own) == {interval} and (DAY % interval or (local % MINUTE == 0 and not last_minute)):
-        if all((block.times % interval == phase).all() for block in blocks):
-            return phase
+    plausible = set(spacing.own) == {interval} and (DAY % interval or (local % MINUTE == 0 and not last_minute))
+    if plausible and all((block.times % interval == phase).all() for block in blocks):
+        return phase
     return -utc_offset % interval

@@ -144,6 +144,7 @@ def _numeric_spelling(text: pd.Series) -> pd.Series:
     ]:
         text = text.str.replace(pattern, replacement, regex=True)
     for pattern in (
+        r"^(?P<year>\d{4})[-/ ](?P<month>[^-\d/ .:]{3,})[-/ ](?P<day>\d{1,2})(?P<rest>.*)$",
         r"^(?P<day>\d{1,2})\.?[-/ ]?(?P<month>[^-\d/ .:]{3,})\.?,?[-/ ]?(?P<year>\d{2,4})(?P<rest>.*)$",
         r"^(?P<month>[^-\d/ .:]{3,})\.?[-/ ](?P<day>\d{1,2}),?[-/ ](?P<year>\d{2,4})(?P<rest>.*)$",
     ):

@@ -31,6 +31,8 @@ def find_time_columns(table: Table, job: Job) -> list[int]:
     dates = [
         [position] for position, shape in enumerate(table.shapes) if shape == "date" and _has_dates(table, position)
     ]
+    if "month" not in roles and (month := table.find("mm")) is not None:
+        roles["month"] = month
     numbers = [position for position, shape in enumerate(table.shapes) if shape == "number"]
     named = [p for p in numbers if table.headers[p].mentions_role("time") or table.headers[p].role == "day"]
     dates += [[p] for p in named if not table.headers[p].kind and _has_dates(table, p)]
@@ -134,7 +136,7 @@ def _dates(column: pd.Series) -> tuple[Ints, pd.DataFrame, bool]:
 
 def read_stamps(table: Table, columns: list[int], job: Job) -> tuple[Stamps, ClockUnit | None]:
     """Every row's time. One that cannot be read is NaN."""
-    in_utc, unit = False, None
+    in_utc, unit, ranges = False, None, False
     if _is_calendar(table, columns):
         parts = [labels_of(table.column(position)) for position in columns[:3]]
         codes, rows = joint_codes([part_codes for part_codes, _ in parts])
@@ -149,7 +151,7 @@ def read_stamps(table: Table, columns: list[int], job: Job) -> tuple[Stamps, Clo
         clock_columns = columns[1:]
     for order, position in enumerate(clock_columns):
         clock_codes, text = labels_of(table.column(position))
-        clocks = spelling.parse_clocks(text)
+        clocks, ranges = spelling.parse_clocks(text), text.str.contains(r"^[^-]*\d ?[-–] ?\d[^-]*$").any()
         if order or np.isnan(clocks).mean() > 0.5:
             numbers = text.map(_number).to_numpy(float)
             this_unit = 60 if order else _clock_unit(table, position, numbers, job)
@@ -160,8 +162,9 @@ def read_stamps(table: Table, columns: list[int], job: Job) -> tuple[Stamps, Clo
         codes = joint
     headers = [table.headers[position] for position in columns]
     in_utc = in_utc or any(header.mentions("utc") for header in headers)
-    # Hours "ending" at 0 would be the day before, so a 0 shows that the name is loose.
-    named_end = headers[-1].mentions(_END) and not (unit and (distinct["clock"] == 0).any())
+    # A name with "end" in it says nothing about ranges, whole days, or hours counted from 0.
+    loose = ranges or not distinct["clock"].any() or (unit and (distinct["clock"] == 0).any())
+    named_end = headers[-1].mentions(_END) and not headers[-1].mentions("start from von van") and not loose
     zone = zone_name(getattr(table.body.dtypes.iloc[columns[0]], "tz", None))
     return Stamps(codes, distinct, in_utc, named_end, zone=zone), unit
 

@@ -30,6 +30,8 @@ def is_wide(table: Table, numeric: list[int], job: Job) -> bool:
     if table.find_all(job.learnt.value_columns[:1]) or any(table.headers[p].is_quantity_alone for p in numeric):
         return False
     kinds = Counter(table.headers[p].kind for p in numeric if not table.headers[p].role)
+    if not kinds and any(table.headers[p].role == "total" for p in numeric):
+        return False
     if kinds[None] > kinds.total() / 2:
         return True
     return (len(kinds.keys() - {None}) < 2 and kinds.total() != 1) or bool(job.recipe and job.learnt.value_columns)
@@ -86,11 +88,11 @@ def _quantity_of_file(table: Table) -> Quantity:
 
 
 def quantity_columns(table: Table, numeric: list[int], job: Job) -> list[int | None]:
-    """The column of each quantity, in a long table or one sensor's file. None is one that the recipe has but it lacks."""
+    """The column of each quantity, in a long table or one sensor's file. None: the recipe's, but absent."""
     if job.options.value_column:
         return [_named_column(table, numeric, name) for name in job.options.value_column]
-    plain = [p for p in numeric if table.headers[p].kind or not (table.headers[p].role or table.headers[p].id_strength)]
-    plain = [p for p in plain if table.shapes[p] == "number"] or plain or numeric[-1:]
+    plain = [position for position in numeric if _may_be_readings(table.headers[position])]
+    plain = [p for p in plain if table.shapes[p] == "number"] or plain
     if job.recipe:
         found = [_column_like(table, plain, quantity) for quantity in job.recipe.quantities]
         if found[0] is not None:
@@ -114,6 +116,10 @@ def quantity_columns(table: Table, numeric: list[int], job: Job) -> list[int | N
             "Choose with --value-column; repeat it to add others as inputs.",
         )
     return [choices[0]]
+
+
+def _may_be_readings(header: Header) -> bool:
+    return bool(header.kind) or (not header.id_strength and (header.role in (None, "total") or header.name == "y"))
 
 
 def _named_column(table: Table, numeric: list[int], name: str) -> int:

@@ -40,7 +40,7 @@ _ROLES = {
 }
 _FILLER = (
     "of the de du des la van local utc gmt start begin beginning starting from von end ending to bis is pct percent"
-    " id no nr number num code name nb wgs travel grand count measurement unit"
+    " id no nr number num code name nb wgs grand count measurement unit"
 )
 _SENSOR = (
     "sensor detector det detid station site link segment loop counter vds tmc mq device node location point camera"
@@ -95,6 +95,8 @@ class Header:
         words = [word for word in self._outside_brackets if not _is_among(word, _FILLER) and word != "84"]
         if not self.words or self.words[0] == "unnamed":
             return "about"
+        if set(words) == {"travel", "direction"}:
+            return "direction"
         roles = [next((role for role, known in _ROLES.items() if _is_among(word, known)), None) for word in words]
         if not roles or None in roles:
             return None
@@ -127,11 +129,13 @@ class Header:
 
     @cached_property
     def id_strength(self) -> int:
-        """How surely the column holds sensor ids: 4 "link_id", 3 "station", 2 "id", 1 "Scats name", 0 not at all."""
+        """How surely the column holds sensor ids: 5 "link_id", 4 "station", 3 "id", 2 "area code", 1 "area name"."""
         if self.kind or self.role or any(word.isdigit() for word in self.words):
             return 0
         if self.mentions(_SENSOR) and self.mentions(_ID):
-            return 4
+            return 5
         if all(_is_among(word, _SENSOR) for word in self.words):
+            return 4
+        if all(_is_among(word, f"{_SENSOR} {_ID} {_NAME} unique") for word in self.words):
             return 3
         return 2 if self.mentions(_ID) else int(self.mentions(_NAME))

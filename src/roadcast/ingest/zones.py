@@ -75,7 +75,7 @@ def choose_date_order(blocks: list[Block], job: Job) -> DateOrder | None:
         block = next(block for block in blocks if block.stamps.distinct[order].isna().any())
         line = block.lines[np.argmax(block.stamps.distinct[order].isna().to_numpy()[block.stamps.codes])]
         raise InputError(
-            f"{block.place}, line {line}: the date cannot be read {order}, as {'asked' if given else 'the others are'}.",
+            f"{block.place}, line {line}: the date is not {order}, as {'asked' if given else 'the others are'}.",
             "Correct the date, or check --date-order.",
         )
     if len(possible) > 1 and job.recipe and job.recipe.date_order:
@@ -128,6 +128,7 @@ def choose_zone(blocks: list[Block], order: DateOrder, job: Job) -> str | None:
     if own := blocks[0].stamps.zone:
         return own
     if stamps["offset"].nunique() == 1:
+        job.say("The one UTC offset is kept all year. Give --timezone if the clocks change there.")
         return str(timezone(timedelta(seconds=stamps["offset"].iloc[0])))
     stamps = stamps.assign(utc=stamps[order] + stamps["clock"] - stamps["offset"]).sort_values("utc")
     changes = stamps[(stamps["offset"].diff() != 0) | (stamps["offset"].diff(-1) != 0)].iloc[:200]

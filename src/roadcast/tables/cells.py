@@ -23,7 +23,7 @@ from roadcast.errors import InputError, listed
 
 WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 PARQUET_SUFFIXES = (".parquet", ".pq")
-_EXCEL_ENCODINGS = ["utf_8", "utf_16", "cp1252", "gb18030"]
+_EXCEL_ENCODINGS = ["utf_8", "utf_16", "cp1252", "gb2312"]
 _SEPARATORS = "\t;|, "  # Ties go to the earlier: a comma beside semicolons is a decimal mark.
 _DAMAGE = (EOFError, zlib.error, csv.Error, pa.ArrowException, python_calamine.CalamineError)
 
@@ -102,8 +102,9 @@ def _utf8(path: Path, encoding: str | None) -> bytes:
 
 
 def _decode(raw: bytes) -> str | None:
-    matches = charset_normalizer.from_bytes(raw, cp_isolation=_EXCEL_ENCODINGS)
-    best = min(matches, key=lambda match: (match.chaos, match.encoding == "gb18030"), default=None)
+    matches = charset_normalizer.from_bytes(raw, cp_isolation=_EXCEL_ENCODINGS, threshold=100)
+    # Tables are not prose, so their "chaos" says little: valid UTF-8 is UTF-8, and a tie goes to Western Europe.
+    best = min(matches, key=lambda m: (m.encoding != "utf_8", m.chaos, m.encoding == "gb2312"), default=None)
     return None if best is None else str(best)
 
 
