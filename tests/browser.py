@@ -1,0 +1,61 @@
+"""Headless Chromium for tests of pages. A test module takes the fixtures by importing them:
+
+from tests.browser import browser, tab  # noqa: F401
+"""
+
+import os
+import shutil
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+import pytest
+
+_QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
+
+
+def chromium_path():
+    """The CHROMIUM environment variable, or a browser on the PATH."""
+    names = [os.environ.get("CHROMIUM", "chromium"), "chromium-browser", "google-chrome"]
+    return next(filter(None, map(shutil.which, names)), None)
+
+
+@contextmanager
+def launched():
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        chromium = playwright.chromium.launch(executable_path=chromium_path(), args=_QUIET)
+        yield chromium
+        chromium.close()
+
+
+@dataclass
+class Tab:
+    """A Playwright page, with its console errors, uncaught exceptions and dialogs, and the addresses it asked for."""
+
+    page: object
+    errors: list = field(default_factory=list)
+    requests: list = field(default_factory=list)
+
+    def __post_init__(self):
+        self.page.on("console", lambda message: message.type == "error" and self.errors.append(message.text))
+        self.page.on("pageerror", lambda error: self.errors.append(str(error)))
+        self.page.on("dialog", lambda dialog: (self.errors.append(f"dialog: {dialog.message}"), dialog.dismiss()))
+        self.page.on("request", lambda request: self.requests.append(request.url))
+
+
+# For one module only: Playwright runs an event loop, which would be in the way of later asyncio tests.
+@pytest.fixture(scope="module")
+def browser():
+    pytest.importorskip("playwright")
+    if chromium_path() is None:
+        pytest.skip("there is no Chromium on the PATH")
+    with launched() as chromium:
+        yield chromium
+
+
+@pytest.fixture
+def tab(browser):
+    page = browser.new_page(viewport={"width": 1280, "height": 900})
+    yield Tab(page)
+    page.close()
