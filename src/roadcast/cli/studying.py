@@ -1,0 +1,199 @@
+"""Experiments: `compare`, `ablate`, `tune`, and the public data sets to run them on."""
+
+import shlex
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+from rich.progress import BarColumn, DownloadColumn, Progress, TimeRemainingColumn
+
+from roadcast.cli.options import (
+    ConfigFile,
+    JsonFlag,
+    ModelSettings,
+    ReadingsArgument,
+    with_model_settings,
+    with_options,
+)
+from roadcast.cli.terminal import figure, print_json, print_table, say, stderr, training_progress
+from roadcast.errors import InputError
+from roadcast.options.config import Config, load_config
+
+if TYPE_CHECKING:
+    from roadcast.studies import Study
+
+Seeds = Annotated[str, typer.Option(metavar="N|LIST", help="How many seeds, from --seed up, or a list such as 1,5,9.")]
+Row = dict[str, Any]
+
+
+@with_options(Config, without={"model", "from_run"})
+def compare(
+    readings: ReadingsArgument,
+    options: dict[str, Any],
+    models: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--models", "--model", help="Models, repeated or with commas. Default: mixer, stgcn, tgcn and stid."
+        ),
+    ] = None,
+    seeds: Seeds = "3",
+    settings: ModelSettings = None,
+    config_file: ConfigFile = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Train several models over several seeds, on the same windows and budget. Repeat the command to carry on."""
+    config = _study_config(config_file, options, settings)
+    from roadcast import studies
+
+    with training_progress() as observer:
+        study = studies.compare(readings, models=models, seeds=seeds, config=config, observer=observer)
+    _show(study, config, as_json, _comparison_cells)
+
+
+@with_options(Config, without={"from_run"})
+def ablate(
+    readings: ReadingsArgument,
+    options: dict[str, Any],
+    seeds: Seeds = "3",
+    variants: Annotated[
+        list[str] | None, typer.Option(help="Only these variants, such as no-graph,shuffled-graph. Default: all.")
+    ] = None,
+    settings: ModelSettings = None,
+    config_file: ConfigFile = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Retrain a model without each of its parts, to see what they are worth and whether the graph helps."""
+    config = _study_config(config_file, options, settings)
+    from roadcast import studies
+
+    with training_progress() as observer:
+        study = studies.ablate(readings, variants=variants, seeds=seeds, config=config, observer=observer)
+    _show(study, config, as_json, _ablation_cells)
+
+
+@with_options(Config, without={"from_run", "max_time"})
+def tune(
+    readings: ReadingsArgument,
+    options: dict[str, Any],
+    max_time: Annotated[str | None, typer.Option(help="The time for the whole search. Default: 30min.")] = None,
+    trial_time: Annotated[
+        str | None, typer.Option(help="The most that one trial trains. Default: a tenth of that; half with --epochs.")
+    ] = None,
+    trials: Annotated[int, typer.Option(help="Stop after this many trials.")] = 40,
+    settings: ModelSettings = None,
+    config_file: ConfigFile = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Search the settings that you leave unset, on the validation days, and write best.toml for `train --config`."""
+    config = _study_config(config_file, options | {"max_time": max_time}, settings)
+    from roadcast import studies
+
+    with training_progress() as observer:
+        study = studies.tune(readings, trials=trials, trial_time=trial_time, config=config, observer=observer)
+    _show(study, config, as_json, _tuning_cells)
+    command = ["roadcast", "train", *map(str, readings), "--config", f"{config.out}/best.toml", "--out", "runs/tuned"]
+    say(f"Train with the best settings: {shlex.join(command)}", console=stderr)
+
+
+COMMANDS = (compare, ablate, tune)
+
+
+def _study_config(file: Path | None, options: dict[str, Any], settings: list[str] | None) -> Config:
+    config = load_config(file, with_model_settings(options, settings))
+    if config.out is None:
+        raise InputError("The study needs a folder.", "Name one with --out, such as --out studies/city.")
+    return config
+
+
+def _show(study: "Study", config: Config, as_json: bool, cells_of: Callable[[Row], dict[str, str]]) -> None:
+    summary = study.summary()
+    if as_json:
+        print_json(summary)
+    else:
+        rows = [cells_of(row) for row in summary["table"]]
+        print_table(study.title, list(rows[0]), [list(row.values()) for row in rows])
+        for note in study.notes:
+            say(note)
+        say(study.verdict, "bold")
+    say(f"Saved {study.kind}.csv and {study.kind}.json in {config.out}.", console=stderr)
+
+
+def _with_spread(row: Row, column: str, decimals: int = 3) -> str:
+    spread = row[f"{column}_sd"]
+    return figure(row[column], decimals) + ("" if spread is None else f" ±{spread:.{decimals}f}")
+
+
+def _comparison_cells(row: Row) -> dict[str, str]:
+    steps = [column for column in row if column.startswith("mae_at_") and not column.endswith("_sd")]
+    return {
+        "model": row["model"],
+        "seeds": str(row["seeds"]),
+        "MAE": _with_spread(row, "mae"),
+        "RMSE": _with_spread(row, "rmse"),
+        "MAPE %": _with_spread(row, "mape", 2),
+        **{f"MAE at {column.removeprefix('mae_at_')}": figure(row[column]) for column in steps},
+        "training": figure(row["training_seconds"], 1, " s"),
+        "final pass": "yes" if row["final_pass"] else "no",
+    }
+
+
+def _ablation_cells(row: Row) -> dict[str, str]:
+    change, low, high = row["change_percent"], row["change_low"], row["change_high"]
+    return {
+        "variant": row["variant"],
+        "MAE": _with_spread(row, "mae"),
+        "change": "" if change is None else f"{change:+.1f}%",
+        "95% interval": "" if low is None else f"{low:+.1f} to {high:+.1f}%",
+        "the variant is": row["finding"] or "",
+    }
+
+
+def _tuning_cells(row: Row) -> dict[str, str]:
+    cells = {name.replace("_", " "): str(value) for name, value in row.items() if name not in ("mae", "seconds")}
+    return cells | {"MAE": figure(row["mae"]), "time": figure(row["seconds"], 1, " s")}
+
+
+datasets_app = typer.Typer(no_args_is_help=True, help="The standard public data sets.")
+
+
+@datasets_app.command("list")
+def list_datasets(as_json: JsonFlag = False) -> None:
+    """Name the data sets that `get` can fetch."""
+    from roadcast.datasets import DATASETS
+
+    if as_json:
+        print_json([{"name": name, "about": each.about, "credit": each.credit} for name, each in DATASETS.items()])
+        return
+    for name, each in DATASETS.items():
+        say(f"{name:10}{each.about} Source: {each.credit}")
+
+
+@datasets_app.command("get")
+def get_dataset(
+    name: Annotated[str, typer.Argument(help="A name from `datasets list`.")],
+    cache: Annotated[
+        Path | None,
+        typer.Option(
+            "--cache", "--out", help="Where the sets are kept. Default: $ROADCAST_CACHE, or the user's cache."
+        ),
+    ] = None,
+    mirror: Annotated[
+        str | None, typer.Option(help="An address to use in place of https://raw.githubusercontent.com.")
+    ] = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Fetch and verify a data set, and print the command that trains on it under its paper's protocol."""
+    from roadcast import datasets
+
+    columns = BarColumn(), DownloadColumn(), TimeRemainingColumn()
+    with Progress(*columns, console=stderr, transient=True, disable=not stderr.is_terminal) as bar:
+        task = bar.add_task("", visible=False)
+        ready = datasets.get(
+            name, cache, mirror, lambda done, size: bar.update(task, completed=done, total=size, visible=True)
+        )
+    if as_json:
+        print_json({"readings": str(ready.readings), "options": ready.options, "command": ready.command})
+    else:
+        say(f"{ready.name} is ready in {ready.readings.parent}. To train on it:", console=stderr)
+        say(ready.command)

@@ -1,0 +1,57 @@
+"""A folder for each data set, holding the published files and those made from them."""
+
+import os
+import shlex
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from platformdirs import user_cache_path
+
+from roadcast.datasets.catalogue import DATASETS
+from roadcast.datasets.download import GITHUB, Progress, fetch
+from roadcast.errors import InputError, suggestion
+
+
+@dataclass(frozen=True)
+class Ready:
+    """`roadcast.train(ready.readings, **ready.options)` trains under the protocol of the set's paper."""
+
+    name: str
+    readings: Path
+    options: dict[str, Any]
+
+    @property
+    def command(self) -> str:
+        """The same for a shell."""
+        words = ["roadcast", "train", str(self.readings)]
+        for option, value in self.options.items():
+            words += [f"--{option.replace('_', '-')}", *([] if value is True else [str(value)])]
+        return shlex.join([*words, "--out", f"runs/{self.name}"])
+
+
+def get(
+    name: str, cache: Path | str | None = None, mirror: str | None = None, progress: Progress | None = None
+) -> Ready:
+    """Fetch what the cache lacks of a data set. `mirror` stands in for GitHub's address."""
+    known = next((each for each in DATASETS if _plain(each) == _plain(name)), None)
+    if known is None:
+        raise InputError(f"There is no data set named '{name}'.", suggestion(name.lower(), DATASETS))
+    if mirror and not mirror.startswith(("http://", "https://")):
+        raise InputError(f"--mirror cannot be '{mirror}'.", "Give an address that starts with https:// or http://.")
+    chosen = DATASETS[known]
+    folder = (
+        Path(cache or os.environ.get("ROADCAST_CACHE") or user_cache_path("roadcast")).expanduser().absolute() / known
+    )
+    folder.mkdir(parents=True, exist_ok=True)
+    for remote in chosen.remotes:
+        fetch(remote, folder, mirror or GITHUB, progress)
+    files = {role: folder / file for role, file in chosen.files.items()}
+    if chosen.convert and not all(file.exists() for file in files.values()):
+        chosen.convert(folder)
+    readings = files.pop("readings")
+    return Ready(known, readings, {role: str(file) for role, file in files.items()} | chosen.options)
+
+
+def _plain(name: str) -> str:
+    return "".join(filter(str.isalnum, name.lower()))

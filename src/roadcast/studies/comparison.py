@@ -1,0 +1,164 @@
+"""Several models and seeds on the same windows and the same budget."""
+
+import math
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from roadcast.errors import InputError, listed, suggestion
+from roadcast.fitting.dataset import Dataset
+from roadcast.ingest import Source
+from roadcast.models.catalogue import BASELINES, DEFAULT_MODEL, MODELS, model_config, model_name
+from roadcast.options.base import format_duration
+from roadcast.options.config import Config
+from roadcast.record import Record
+from roadcast.scoring.scores import headline_steps
+from roadcast.studies.folder import open_study
+from roadcast.studies.inputs import GraphGiven, Inputs, Sensors, check_model, split_names, study_config
+from roadcast.studies.noise import Change, mean_and_spread, parse_seeds
+from roadcast.studies.result import Study, describe_windows
+from roadcast.training.loop import Observer
+
+DEFAULT_MODELS = (DEFAULT_MODEL, "stgcn", "tgcn", "stid")
+_DEFAULT_SAMPLES = 8_000_000  # Sensors times windows times epochs, where no budget is given.
+_MOST_EPOCHS = 20
+
+
+def compare(
+    readings: Source,
+    *,
+    models: str | Sequence[str] | None = None,
+    seeds: int | str | Sequence[int] = 3,
+    sensors: Sensors = None,
+    graph: GraphGiven = None,
+    config: Config | Path | str | None = None,
+    observer: Observer | None = None,
+    **options: Any,
+) -> Study:
+    """Train each model with each seed, and score all on the test days. The other arguments are those of `train`.
+
+    `seeds` is a count or a list. With `out`, finished trials are kept there, and the same call carries on from them.
+    """
+    config = study_config(config, sensors, graph, options)
+    tables, seed_list = _model_tables(split_names(models), config.model), parse_seeds(seeds, config.seed)
+    dataset = Inputs.read(readings, config, sensors, graph).dataset
+    if config.epochs is None and config.max_time is None:
+        config = config.changed(_common_budget(dataset))
+    plan = _plan(tables, seed_list, config)
+    for trials in plan.values():
+        check_model(dataset, trials[0])
+
+    with open_study("compare", dataset, config, {k: v for k, v in config.model.items() if k != "name"}) as folder:
+        records: dict[str, list[Record]] = {name: [] for name in plan}
+        for turn in range(len(seed_list)):
+            for name, trials in plan.items():
+                if turn < len(trials) and (record := folder.trial(name, dataset, trials[turn], observer)):
+                    records[name].append(record)
+        lost = [name for name in plan if len(records[name]) < len(plan[name])]
+        return folder.publish(_summarise(records, lost, config))
+
+
+def _model_tables(names: list[str], given: dict[str, Any]) -> dict[str, dict[str, Any]]:
+    """Each model's table. Settings go to the models that `given` names, or else to all that have them."""
+    owners = [model_name({"name": name}) for name in split_names(str(given.get("name", "")))]
+    chosen = [model_name({"name": name}) for name in names] or owners or DEFAULT_MODELS
+    tables: dict[str, dict[str, Any]] = {name: {"name": name} for name in chosen}
+    receivers = [name for name in tables if name in owners or not owners]
+    for key in given.keys() - {"name"}:
+        takers = [name for name in receivers if key.replace("-", "_") in MODELS[name][0].model_fields]
+        if not receivers:
+            raise InputError(f"The settings are for {listed(owners)}, which is not compared.", "Add it to --models.")
+        if not takers:
+            known = sorted({field for name in receivers for field in MODELS[name][0].model_fields})
+            raise InputError(f"'{key}' is not a setting of {listed(receivers)}.", suggestion(key, known))
+        for name in takers:
+            tables[name][key] = given[key]
+    for table in tables.values():
+        model_config(table)
+    return tables
+
+
+def _common_budget(dataset: Dataset) -> dict[str, Any]:
+    """The models' own default budgets differ, so a comparison has one of its own."""
+    epochs = round(_DEFAULT_SAMPLES / (len(dataset.split.training) * len(dataset.graph)))
+    return {"epochs": min(epochs, _MOST_EPOCHS)} if epochs else {"max_time": "10min"}
+
+
+def _plan(tables: dict[str, dict[str, Any]], seeds: list[int], config: Config) -> dict[str, list[Config]]:
+    """A baseline has no seed, and sees the validation days if any of the networks does."""
+    settings = {name: model_config(table) for name, table in tables.items()}
+    final_pass = any(config.with_defaults(each.training_defaults()).final_pass for each in settings.values())
+    plan = {}
+    for name, table in tables.items():
+        own = Config.parse(config.given() | {"model": table})
+        if settings[name].budget():
+            plan[name] = [own.changed({"seed": seed}) for seed in seeds]
+        else:
+            plan[name] = [own.changed({"final_pass": final_pass, "seed": 0})]
+    return plan
+
+
+def _summarise(records: dict[str, list[Record]], lost: list[str], config: Config) -> Study:
+    finished = [record for each in records.values() for record in each]
+    if not finished:
+        raise InputError("Every training diverged, so there is nothing to compare.", "Lower --learning-rate.")
+    # Every trial scores the baselines. They are taken from one in which they saw the most.
+    sample = max(finished, key=lambda record: record.options["final_pass"])
+    records = records | {name: [sample] for name in BASELINES if name not in records}
+    table = pd.DataFrame([_row(name, each, sample) for name, each in records.items()])
+    table = table.sort_values("mae", kind="stable", ignore_index=True)
+
+    limits = [f"{config.epochs} epoch{'s' * (config.epochs != 1)}"] if config.epochs else []
+    limits += [format_duration(config.max_time)] if config.max_time else []
+    devices = sorted({record.device for record in finished})
+    notes = [
+        f"Each network trained for at most {' and '.join(limits)}, on {listed(devices)}.",
+        "The spread (±, or _sd) is the standard deviation over the seeds. Missing readings are not scored.",
+        *sample.evaluation.notes,
+    ]
+    if 0 < table["final_pass"].sum() < len(table):
+        favoured = listed(table["model"][table["final_pass"]], most=len(table))
+        notes.append(
+            f"In a final pass, {favoured} also learned from the validation days, "
+            "and the others did not. --final-pass or --no-final-pass treats all alike."
+        )
+    if lost:
+        notes.append(f"Training diverged for {listed(lost)} with some or all seeds, which are left out.")
+    errors = {name: [record.evaluation.mae(name) for record in each] for name, each in records.items()}
+    trials = [
+        {"model": each.model, "seed": each.options["seed"], "training_seconds": each.training_seconds}
+        | each.evaluation.models[each.model].pooled.model_dump()
+        for each in finished
+    ]
+    title = f"Scores on {describe_windows(sample.evaluation, sample)}"
+    return Study("compare", title, table, _verdict(table, errors), notes, {"trials": trials})
+
+
+def _row(name: str, records: list[Record], sample: Record) -> dict[str, Any]:
+    scores = [record.evaluation.models[name] for record in records]
+    row: dict[str, Any] = {"model": name, "seeds": len(records)}
+    for measure in ("mae", "rmse", "mape", "coverage"):
+        row |= mean_and_spread(measure, [getattr(each.pooled, measure) for each in scores])
+    for step in headline_steps(sample.task.horizon):
+        row |= mean_and_spread(f"mae_at_{sample.task.lead(step)}", [each.steps[step - 1].mae for each in scores])
+    own = [record for record in records if record.model == name]
+    return row | {
+        "training_seconds": sum(record.training_seconds for record in own) / len(own) if own else math.nan,
+        "parameters": own[0].parameters if own else 0,
+        "final_pass": any(record.options["final_pass"] for record in records),
+    }
+
+
+def _verdict(table: pd.DataFrame, errors: dict[str, list[float]]) -> str:
+    best, second = table["model"][:2]
+    verdict = f"{best} has the lowest MAE, {table['mae'][0]:.4g}; {second} follows with {table['mae'][1]:.4g}."
+    is_network = {name: model_config({"name": name}).budget() is not None for name in errors}
+    if not is_network[best]:
+        return verdict + " No network beats this baseline." * any(is_network.values())
+    # A baseline would score the same with every seed.
+    change = Change.between(errors[best], errors[second] * (1 if is_network[second] else 2))
+    if not change.is_judged:
+        return f"{verdict} One seed cannot tell whether that gap is noise."
+    return f"{verdict} That gap {'exceeds' if change.exceeds_noise else 'is within'} the seed noise."

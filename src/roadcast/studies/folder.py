@@ -1,0 +1,132 @@
+"""A study's folder, which keeps finished trials and belongs to one set of readings and options."""
+
+import hashlib
+import json
+import logging
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from roadcast.errors import InputError
+from roadcast.fitting.dataset import Dataset
+from roadcast.fitting.fit import fit
+from roadcast.folder import versions
+from roadcast.models.catalogue import model_config
+from roadcast.options.config import Config
+from roadcast.record import Record
+from roadcast.studies.result import Study
+from roadcast.tables import write_table
+from roadcast.training.checkpoint import Checkpoint
+from roadcast.training.loop import Diverged, Observer
+
+log = logging.getLogger(__name__)
+
+_MARKER = "roadcast-study.json"
+_TRIAL_FILES = ("trials/*.trial.json", "trials/*.checkpoint")
+_RESULT_FILES = {
+    "compare": ("compare.csv", "compare.json"),
+    "ablate": ("ablate.csv", "ablate.json"),
+    "tune": ("tune.csv", "tune.json", "best.toml"),
+}
+# The graph is fingerprinted by its content, each trial has its own model and seed, and the device may change.
+_FREE_OPTIONS = {"sensors", "graph", "model", "seed", "device"}
+
+
+def check_study_folder(path: Path) -> None:
+    """Refuse a place that holds anything but a study."""
+    if not (path / _MARKER).is_file() and (path.is_file() or (path.is_dir() and any(path.iterdir()))):
+        raise InputError(f"{path} exists and is not a study, so it is left alone.", "Choose a new folder for --out.")
+
+
+@contextmanager
+def open_study(kind: str, dataset: Dataset, config: Config, terms: Any) -> Iterator["StudyFolder"]:
+    """The folder `config.out`, or a temporary one. Earlier trials count only if the data, options and `terms` agree."""
+    with ExitStack() as stack:
+        folder = StudyFolder(config.out or Path(stack.enter_context(tempfile.TemporaryDirectory())))
+        options = {name: value for name, value in config.recorded().items() if name not in _FREE_OPTIONS}
+        graph = [hashlib.sha256(array.tobytes()).hexdigest() for array in dataset.graph.arrays().values()]
+        identity = {"readings": dataset.sha256, "graph": _digest(graph), "options": _digest([options, terms])}
+        folder.claim({"kind": kind, **identity, "roadcast version": versions()["roadcast"]}, config.overwrite)
+        yield folder
+
+
+def _digest(data: Any) -> str:
+    return hashlib.sha256(json.dumps(data, sort_keys=True).encode()).hexdigest()
+
+
+@dataclass(frozen=True)
+class StudyFolder:
+    path: Path
+
+    def claim(self, identity: dict[str, str], overwrite: bool) -> None:
+        """Starting again removes the earlier study's own files, and no others."""
+        try:
+            earlier = dict(json.loads((self.path / _MARKER).read_bytes()))
+        except (FileNotFoundError, ValueError, TypeError):
+            earlier = {}
+        patterns = [*_TRIAL_FILES, *_RESULT_FILES.get(str(earlier.get("kind")), ())]
+        files = [file for pattern in patterns for file in self.path.glob(pattern)]
+        if overwrite:
+            for file in files:
+                file.unlink()
+        elif files and (differing := [name for name in identity if earlier.get(name) != identity[name]]):
+            raise InputError(
+                f"{self.path} holds a study that differs from this one in its {differing[0]}.",
+                hint="Repeat its command exactly to carry on, choose another --out, or add --overwrite.",
+            )
+        self.write(_MARKER, json.dumps(identity, indent=1))
+
+    def write(self, name: str, text: str) -> None:
+        """Whole or not at all."""
+        file = self.path / name
+        file.parent.mkdir(parents=True, exist_ok=True)
+        draft = file.with_name(f".{file.name}.part")
+        try:
+            draft.write_text(text, encoding="utf-8")
+            draft.replace(file)
+        finally:
+            draft.unlink(missing_ok=True)
+
+    def read(self, name: str) -> str | None:
+        """What `write` left under this name, if anything."""
+        file = self.path / name
+        return file.read_text(encoding="utf-8") if file.exists() else None
+
+    def checkpoint(self, label: str, config: Config) -> Checkpoint:
+        """Where a trial keeps its unfinished training."""
+        settings = model_config(config.model)
+        varying = config.with_defaults(settings.training_defaults()).model_dump(
+            mode="json", include={"seed", "history", "graph_kind", "learning_rate", "final_pass", "max_time"}
+        )
+        fingerprint = _digest([label, settings.model_dump(mode="json"), varying])
+        return Checkpoint(self.path / "trials" / f"{label}-{fingerprint[:8]}.checkpoint", fingerprint)
+
+    def trial(self, label: str, dataset: Dataset, config: Config, observer: Observer | None) -> Record | None:
+        """Train, unless it was done before. None if training diverged."""
+        checkpoint = self.checkpoint(f"{label}-seed{config.seed}", config)
+        name = f"trials/{checkpoint.path.stem}.trial.json"
+        try:
+            if saved := self.read(name):
+                record = Record.model_validate_json(saved)
+                log.info("%s, seed %d: kept from before.", label, config.seed)
+                return record
+        except ValueError:
+            log.warning("%s is damaged, so its trial is repeated.", self.path / name)
+        log.info("%s, seed %d: %s.", label, config.seed, "resuming" if checkpoint.path.exists() else "training")
+        try:
+            record = fit(dataset, config, checkpoint, observer).record
+        except Diverged as error:
+            log.warning("%s, seed %d: %s", label, config.seed, error)
+            checkpoint.discard()
+            return None
+        self.write(name, record.model_dump_json())
+        checkpoint.discard()
+        return record
+
+    def publish(self, study: Study) -> Study:
+        write_table(study.table, self.path / f"{study.kind}.csv")
+        self.write(f"{study.kind}.json", json.dumps(study.summary(), indent=1, allow_nan=False))
+        return study

@@ -1,0 +1,41 @@
+"""What a study hands back."""
+
+import json
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from roadcast.record import Record
+from roadcast.scoring.scores import Evaluation
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Study:
+    """`title` says what the table's scores are. `details` holds what is particular to the `kind` of study."""
+
+    kind: str
+    title: str
+    table: pd.DataFrame
+    verdict: str
+    notes: list[str]
+    details: dict[str, Any]
+
+    def __repr__(self) -> str:
+        return "\n".join([self.title, self.table.to_string(index=False), *self.notes, self.verdict])
+
+    def summary(self) -> dict[str, Any]:
+        """All of it as plain data, with None for what is undefined."""
+        rows = json.loads(self.table.to_json(orient="records", double_precision=15))
+        head = {"kind": self.kind, "title": self.title, "verdict": self.verdict, "notes": self.notes}
+        return head | {"table": rows} | self.details
+
+
+def describe_windows(evaluation: Evaluation, record: Record) -> str:
+    """The protocol of a score, for a title."""
+    protocol = record.options["protocol"]
+    return (
+        f"{evaluation.windows:,} {evaluation.part} windows{f' of the {protocol} protocol' if protocol else ''}, "
+        f"issued {evaluation.first} to {evaluation.last}, pooled over {record.task.horizon} steps, "
+        f"in {record.quantities[0].unit or 'the unit of the readings'}"
+    )

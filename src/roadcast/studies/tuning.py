@@ -1,0 +1,193 @@
+"""A search for better settings within a time budget, on the validation days alone."""
+
+import logging
+import math
+import os
+import time
+from datetime import timedelta
+from pathlib import Path
+from typing import Any, Literal
+
+import pandas as pd
+import tomli_w
+from pydantic import BaseModel
+
+from roadcast.errors import InputError, import_extra
+from roadcast.fitting.fit import fit
+from roadcast.ingest import Source
+from roadcast.models.catalogue import model_name
+from roadcast.options.base import format_duration, parse_duration
+from roadcast.options.config import Config
+from roadcast.studies.folder import StudyFolder, open_study
+from roadcast.studies.inputs import GraphGiven, Inputs, Sensors, check_model, study_config, trainable_settings
+from roadcast.studies.result import Study, describe_windows
+from roadcast.studies.search import Search, Trial
+from roadcast.studies.space import Point, Space
+from roadcast.training.history import History
+from roadcast.training.loop import Diverged, Observer
+
+log = logging.getLogger(__name__)
+
+_DEFAULT_TIME = timedelta(minutes=30)
+_JOURNAL = "trials/search.trial.json"
+
+
+class _Journal(BaseModel):
+    """The search so far. A trial's time is fixed at the start, so that a longer search stays comparable."""
+
+    trial_seconds: float
+    windows: str = ""
+    trials: list[Trial] = []
+
+
+class _Stopped(Exception):
+    def __init__(self, state: Literal["pruned", "out of time"]) -> None:
+        self.state = state
+
+
+def tune(
+    readings: Source,
+    *,
+    trials: int = 40,
+    trial_time: timedelta | str | None = None,
+    sensors: Sensors = None,
+    graph: GraphGiven = None,
+    config: Config | Path | str | None = None,
+    observer: Observer | None = None,
+    **options: Any,
+) -> Study:
+    """Search the settings that were left unset. The arguments are those of `train`, but `max_time` is for all trials.
+
+    `details["best"]` holds options for `train`. With `out`, they are also in `best.toml`, and the same call carries
+    on, as does one with more `max_time` or `trials`.
+    """
+    import_extra("optuna", "tune")
+    config = study_config(config, sensors, graph, options)
+    trainable_settings(config, "tune")
+    total = (config.max_time or _DEFAULT_TIME).total_seconds()
+    limit = _trial_seconds(trial_time, total)
+    if trials < 1:
+        raise InputError(f"--trials cannot be {trials}.", "Ask for at least one.")
+    others = {name: value for name, value in config.given().items() if name != "max_time"}
+    config = Config.parse(others | {"model": config.model | {"name": model_name(config.model)}})
+    inputs = Inputs.read(readings, config, sensors, graph)
+    check_model(inputs.dataset, config)
+    space = Space.of(inputs, config)
+    del inputs  # It alone still has the test days.
+
+    terms = [config.model, config.seed, space.choices, limit]
+    with open_study("tune", space.dataset_at(space.start), config, terms) as folder:
+        journal = _read_journal(folder) or _Journal(trial_seconds=limit or total / (2 if config.epochs else 10))
+        while len(journal.trials) < trials:
+            left = total - sum(trial.seconds for trial in journal.trials)
+            complete = [trial.seconds for trial in journal.trials if trial.state == "complete"]
+            search = Search(space, journal.trials, config.seed)
+            if left <= min(complete, default=0) or (point := search.propose()) is None:
+                break
+            log.info("Trial %d, with %.0f s left: %s.", len(journal.trials) + 1, left, _spoken(point))
+            # The defaults are never cut off, so that there is always a result.
+            journal.trials.append(_try(point, search, journal, left if complete else math.inf, folder, observer))
+            folder.write(_JOURNAL, journal.model_dump_json())
+            if journal.windows:
+                _publish(journal, space, folder)
+        if not journal.windows:
+            raise InputError("Every trial diverged.", "Lower --learning-rate, and look for absurd readings.")
+        return _publish(journal, space, folder)
+
+
+def _trial_seconds(trial_time: timedelta | str | None, total: float) -> float | None:
+    try:
+        seconds = None if trial_time is None else parse_duration(trial_time).total_seconds()
+    except ValueError as error:
+        raise InputError(f"--trial-time cannot be '{trial_time}': {error}.") from None
+    if seconds and seconds > total:
+        raise InputError("--trial-time is longer than the whole search.", "Shorten it, or raise --max-time.")
+    return seconds
+
+
+def _read_journal(folder: StudyFolder) -> _Journal | None:
+    try:
+        saved = folder.read(_JOURNAL)
+        return None if saved is None else _Journal.model_validate_json(saved)
+    except ValueError:
+        raise InputError(f"{folder.path / _JOURNAL} is damaged.", "Start again with --overwrite.") from None
+
+
+def _try(
+    point: Point, search: Search, journal: _Journal, left: float, folder: StudyFolder, observer: Observer | None
+) -> Trial:
+    # A final pass comes after validation, so it could not change a trial's score.
+    limits = {"max_time": timedelta(seconds=journal.trial_seconds), "final_pass": False}
+    config = search.space.config_at(point).model_copy(update=limits)
+    checkpoint = folder.checkpoint(f"trial{len(journal.trials) + 1}", config)
+    started, curve = time.monotonic(), {}
+
+    def watch(share: float, history: History) -> None:
+        if observer:
+            observer(share, history)
+        if time.monotonic() - started > left:
+            raise _Stopped("out of time")
+        tenth = int(10 * share)
+        error = history.rounds[history.best].validation if history.rounds else None
+        if error is not None and tenth < 10 and tenth not in curve:
+            curve[tenth] = error
+            if search.is_hopeless(tenth, error):
+                raise _Stopped("pruned")
+
+    try:
+        record = fit(search.space.dataset_at(point), config, checkpoint, watch).record
+    except (_Stopped, Diverged) as stop:
+        state = stop.state if isinstance(stop, _Stopped) else "diverged"
+        trial = Trial(point=point, state=state, curve=curve, seconds=time.monotonic() - started)
+    else:
+        journal.windows = describe_windows(record.validation, record)
+        seconds = max(time.monotonic() - started, record.training_seconds)  # Part may lie before an interruption.
+        trial = Trial(
+            point=point, state="complete", mae=record.validation.mae(record.model), curve=curve, seconds=seconds
+        )
+    checkpoint.discard()
+    return trial
+
+
+def _written(value: Any) -> Any:
+    return ",".join(map(str, value)) if isinstance(value, list) else value
+
+
+def _spoken(point: Point) -> str:
+    return ", ".join(f"{name}={_written(value)}" for name, value in point.items())
+
+
+def _publish(journal: _Journal, space: Space, folder: StudyFolder) -> Study:
+    trials = journal.trials
+    number, best = min(enumerate(trials, start=1), key=lambda each: math.inf if each[1].mae is None else each[1].mae)
+    options = space.config_at(best.point).recorded()
+    options.pop("device", None)
+    files = {
+        name: Path(os.path.relpath(Path(options[name]).resolve(), folder.path.resolve())).as_posix()
+        for name in ("sensors", "graph")
+        if name in options
+    }
+    model = {key: value for key, value in options["model"].items() if value is not None}
+    comment = f"# The best of {len(trials)} trials, with MAE {best.mae:.4g} on the validation days.\n"
+    folder.write("best.toml", comment + tomli_w.dumps(options | files | {"model": model}))
+
+    rows = [
+        {"trial": position, "state": trial.state}
+        | {name: _written(trial.point[name]) for name in space.choices}
+        | {"mae": trial.mae, "seconds": trial.seconds}
+        for position, trial in enumerate(trials, start=1)
+    ]
+    if number == 1:
+        verdict = f"No trial beat the defaults, which have MAE {best.mae:.4g}."
+    else:
+        changed = {name: value for name, value in best.point.items() if value != space.start[name]}
+        defaults = "diverged" if trials[0].mae is None else f"have {trials[0].mae:.4g}"
+        verdict = f"Trial {number} is best, with MAE {best.mae:.4g} where the defaults {defaults}: {_spoken(changed)}."
+    notes = [
+        f"Trial 1 has the defaults. Each trained with one seed, for at most "
+        f"{format_duration(timedelta(seconds=journal.trial_seconds))}, and none saw the test days.",
+        "The best of many scores is partly luck. Training with best.toml gives a fair score on the test days.",
+    ]
+    title = f"Trials of {model['name']}: MAE on {journal.windows}"
+    details = {"best": options, "best_trial": number, "best_mae": best.mae, "default_mae": trials[0].mae}
+    return folder.publish(Study("tune", title, pd.DataFrame(rows), verdict, notes, details))
