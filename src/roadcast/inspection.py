@@ -2,11 +2,12 @@
 
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
+from roadcast import report
 from roadcast.errors import InputError, listed
 from roadcast.graph import Graph
 from roadcast.graphs import GraphHealth, assess_graph, build_graph
@@ -16,7 +17,11 @@ from roadcast.ingest import Source, read_readings, readings_table
 from roadcast.options.base import format_duration
 from roadcast.options.config import Config, load_config
 from roadcast.readings import Readings
+from roadcast.report.panel import Sections
 from roadcast.task import Task
+
+if TYPE_CHECKING:
+    from plotly.graph_objects import Figure
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,6 +82,18 @@ class Inspection:
             "health": self.health.to_dict(),
             "graph": self.graph_health.to_dict(),
         }
+
+    def figures(self) -> dict[str, "Figure"]:
+        """The map, the links and the gaps as Plotly figures, by name."""
+        return report.plotly_figures(self._panels())
+
+    def plot(self, path: Path | str) -> None:
+        """Write the figures and findings as one HTML file."""
+        report.write_page(report.inspection_page(self._panels(), self.sections(), self.warnings), Path(path))
+
+    def _panels(self) -> Sections:
+        missing, is_speed = self.health.sensors["missing"].to_numpy(), self.readings.quantities[0].kind == "speed"
+        return report.data_sections(self.graph, report.overview(self.readings), missing, is_speed)
 
 
 def inspect(

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -28,14 +28,19 @@ from roadcast.options.base import format_duration
 from roadcast.options.reading import ReadOptions
 from roadcast.readings import Readings
 from roadcast.record import Record
+from roadcast.report import plotly_figures, run_page, run_sections, write_page
 from roadcast.scoring.scores import Evaluation
 from roadcast.scoring.tally import evaluate
 from roadcast.scoring.yardstick import Yardstick
 from roadcast.tables import TableWriter
 
+if TYPE_CHECKING:
+    from plotly.graph_objects import Figure
+
 log = logging.getLogger(__name__)
 
 KIND = "forecast"
+REPORT = "report.html"
 Time = str | datetime | pd.Timestamp
 
 
@@ -78,6 +83,18 @@ class Run:
         """Each sensor's MAE on the test days, with a column for the model and each baseline."""
         errors = {name: scores.sensor_mae for name, scores in self.record.evaluation.models.items()}
         return pd.DataFrame(errors, index=pd.Index(self.record.sensors, name="sensor"), dtype=float)
+
+    def figures(self, sensor: str | None = None, step: int | None = None) -> dict[str, "Figure"]:
+        """The report's Plotly figures by name. `sensor` and `step` choose what the figure `days` shows."""
+        sections = run_sections(self.record, self.graph, self.evidence, self.yardstick.is_speed, sensor, step)
+        return plotly_figures(sections)
+
+    def report(self, path: Path | str) -> None:
+        """Write the report, one HTML file that works offline."""
+        write_page(self._page(), Path(path))
+
+    def _page(self) -> str:
+        return run_page(self.record, self.graph, self.evidence, self.yardstick.is_speed)
 
     def read(self, source: Source, **options: Any) -> Readings:
         """Readings as the model takes them: read and cleaned as in training, with the run's sensors in its order."""
@@ -170,7 +187,7 @@ class Run:
             arrays |= with_prefix(
                 f"model/{name}", {key: value.numpy() for key, value in forecaster.state_dict().items()}
             )
-        write_folder(Path(folder), KIND, self.record.model_dump(mode="json"), arrays, {}, overwrite)
+        write_folder(Path(folder), KIND, self.record.model_dump(mode="json"), arrays, {REPORT: self._page()}, overwrite)
 
 
 def load(folder: Path | str) -> Run:

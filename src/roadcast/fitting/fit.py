@@ -9,6 +9,7 @@ import numpy as np
 import torch
 
 from roadcast.data.series import Series, thinned
+from roadcast.diagnoses import Witness, diagnose
 from roadcast.fitting.dataset import Dataset
 from roadcast.fitting.lesson import forecasting_lesson
 from roadcast.fitting.refresh import REFRESH_SHARE, inherit
@@ -83,6 +84,10 @@ def fit(
     sample = thinned(split.validation, max(64, _VALIDATION_SAMPLES // setup.nodes), run=8)
     on_validation = evaluate(forecasters, readings, validation, sample, yardstick, "validation")
     chosen = name if "name" in config.model else min(forecasters, key=on_validation.mae)
+    has_test = len(split.test) > 0
+    witness = Witness(readings, whole, split.test if has_test else split.validation, name, chosen)
+    if not has_test:
+        witness.watch(forecasters)  # Before the final pass, which learns from these days.
 
     if config.final_pass:
         log.info("Learning from the validation days too.")
@@ -93,7 +98,7 @@ def fit(
             _final_pass(model, dataset, validation, budget, config, history)
         seconds += time.monotonic() - started
 
-    on_test = evaluate(forecasters, readings, whole, split.test, yardstick, "test") if len(split.test) else None
+    on_test = evaluate(forecasters, readings, whole, split.test, yardstick, "test", witness.add) if has_test else None
     record = Record(
         model=name,
         chosen=chosen,
@@ -115,9 +120,9 @@ def fit(
         validation=on_validation,
         test=on_test,
     )
-    return Run(
-        record, dataset.graph, dataset.cleaner, yardstick, {key: each.cpu() for key, each in forecasters.items()}
-    )
+    record = record.model_copy(update={"diagnoses": diagnose(record, witness.sample(yardstick))})
+    on_cpu = {key: each.cpu() for key, each in forecasters.items()}
+    return Run(record, dataset.graph, dataset.cleaner, yardstick, on_cpu, witness.evidence(record))
 
 
 def _with_time_share(config: Config, share: float) -> Config:

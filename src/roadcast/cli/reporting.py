@@ -1,0 +1,69 @@
+"""Looking before and after training: `inspect` and `report`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from roadcast.cli.forecasting import refuse_to_replace
+from roadcast.cli.options import ConfigFile, JsonFlag, ReadingsArgument, RunArgument, with_options
+from roadcast.cli.terminal import print_json, say, stderr
+from roadcast.options.cleaning import CleanOptions
+from roadcast.options.config import load_config
+from roadcast.options.graph import GraphOptions
+from roadcast.options.reading import ReadOptions
+from roadcast.options.task import TaskOptions
+
+
+@with_options(ReadOptions, CleanOptions, GraphOptions, TaskOptions)
+def inspect(
+    readings: ReadingsArgument,
+    options: dict[str, Any],
+    out: Annotated[Path | None, typer.Option(help="Write the cleaned readings to this .csv or .parquet file.")] = None,
+    plot: Annotated[Path | None, typer.Option(help="Draw the graph and the gaps in this .html file.")] = None,
+    config_file: ConfigFile = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Show how the files were read, and the health of the sensors and of the graph."""
+    config = load_config(config_file, options)
+    from roadcast import inspection
+    from roadcast.ingest.sources import list_files
+    from roadcast.report import check_page_path
+    from roadcast.tables import TableWriter
+
+    refuse_to_replace([*list_files(readings), *filter(None, [config.sensors, config.graph])], out)
+    writer = TableWriter(out)  # Wrong extensions are refused before the readings are read.
+    if plot:
+        check_page_path(plot)
+    found = inspection.inspect(readings, config=config)
+    if as_json:
+        print_json(found.to_dict())
+    else:
+        for title, lines in found.sections().items():
+            say(title, "bold")
+            for line in lines:
+                say(f"  {line}")
+        for warning in found.warnings:
+            say(f"Warning: {warning}", "yellow")
+    if out:
+        with writer:
+            writer.write(found.table())
+        say(f"Wrote the readings to {out}.", console=stderr)
+    if plot:
+        found.plot(plot)
+        say(f"Drew the graph and the gaps in {plot}.", console=stderr)
+
+
+def report(
+    run: RunArgument,
+    out: Annotated[Path | None, typer.Option(help="The .html file to write, instead of RUN/report.html.")] = None,
+) -> None:
+    """Write a run's report again. It needs no readings."""
+    from roadcast.run import REPORT, load
+
+    path = out or run / REPORT
+    load(run).report(path)
+    say(f"Wrote {path}.", console=stderr)
+
+
+COMMANDS = (inspect, report)

@@ -1,0 +1,121 @@
+"""Figures of a run's scores and training, all drawn from its record."""
+
+from collections.abc import Callable, Sequence
+from datetime import timedelta
+from typing import Any
+
+import numpy as np
+
+from roadcast.record import Record
+from roadcast.report.evidence import ranked_sensors
+from roadcast.report.network import Network
+from roadcast.report.panel import BLUE, GREY, OTHERS, Panel, Spec, colour_axis, figure, labels, line, with_unit
+from roadcast.scoring.scores import Scores
+
+_MARKED_POINTS = 30
+
+
+def by_horizon(record: Record) -> Panel:
+    leads, x = _leads(record)
+    traces = _each_model(record, leads, lambda scores: [step.mae for step in scores.steps])
+    drawn = figure(traces, x, _error_axis(record), hovermode="x unified")
+    return Panel("horizon", "Error by horizon", "The mean absolute error (MAE). Lower is better.", drawn)
+
+
+def by_hour(record: Record) -> Panel:
+    traces = _each_model(record, list(range(24)), lambda scores: scores.hour_mae)
+    drawn = figure(traces, {"title": "Hour of the day", "dtick": 3}, _error_axis(record), hovermode="x unified")
+    return Panel("hours", "Error by hour of day", "By the local hour that was forecast, over all horizons.", drawn)
+
+
+def by_sensor(record: Record) -> Panel | None:
+    scores, rival = record.evaluation.models, record.evaluation.best_baseline(record.model)
+    order = ranked_sensors(scores[record.model].sensor_mae)
+    if len(order) < 2:
+        return None
+    own, other = (np.array(scores[name].sensor_mae, dtype=np.float32)[order] for name in (record.model, rival))
+    ranks, colours = np.arange(1, len(order) + 1, dtype=np.int32), _colours(record)
+    dots = {"mode": "markers", "marker": {"color": colours[rival], "size": 5 if len(order) < 500 else 2}}
+    names = {"text": labels(record.sensors, order), "hovertemplate": "%{y} at %{text}"}
+    traces = [line(rival, ranks, other, colours[rival], **dots), line(record.model, ranks, own, BLUE, 3, **names)]
+    drawn = figure(traces, {"title": "Sensors, from best to worst"}, _error_axis(record), hovermode="x unified")
+    caption = f"{record.model} beats {rival} at {np.count_nonzero(own < other):,} of {len(order):,} sensors."
+    return Panel("sensors", "Error by sensor", caption, drawn)
+
+
+def coverage(record: Record) -> Panel | None:
+    scores, promised = record.evaluation.models[record.chosen], 100 * record.task.level
+    if scores.pooled.coverage is None:
+        return None
+    leads, x = _leads(record)
+    shares = [None if step.coverage is None else 100 * step.coverage for step in scores.steps]
+    lowest = min(promised, *(share for share in shares if share is not None))
+    traces = [line(record.chosen, leads, shares, BLUE, 3, mode=_mode(leads))]
+    y = {"title": "Readings inside the range", "ticksuffix": "%", "range": [max(lowest - 10, 0), 100.5]}
+    aim = {"type": "line", "xref": "paper", "x0": 0, "x1": 1, "y0": promised, "y1": promised}
+    aim |= {"line": {"color": GREY, "width": 1.5, "dash": "dash"}, "name": "aim", "showlegend": True}
+    caption = f"The ranges should hold {promised:g}% of the readings, and hold {scores.pooled.coverage:.1%}."
+    if scores.congestion.coverage is not None:
+        caption += f" In congestion they hold {scores.congestion.coverage:.1%}."
+    return Panel("coverage", "Coverage of the ranges", caption, figure(traces, x, y, shapes=[aim], showlegend=True))
+
+
+def error_map(record: Record, network: Network) -> Panel:
+    errors = np.array(record.evaluation.models[record.chosen].sensor_mae, dtype=float)
+    known = errors[~np.isnan(errors)]
+    low, high = np.percentile(known, [2, 98]).tolist() if len(known) else (0, 1)
+    drawn = network.map(errors, colour_axis(with_unit("MAE", record.quantities[0]), low, high))
+    caption = f"The error of {record.chosen} at each sensor; an empty ring was not scored. {network.caption}"
+    return Panel("map", "Error on the network", caption, drawn, is_wide=True)
+
+
+def training_curves(record: Record) -> list[Panel]:
+    rounds = record.history.rounds
+    if not rounds:
+        return []
+    epochs, x, kept = [each.epoch for each in rounds], {"title": "Epoch"}, rounds[record.history.best]
+    loss = [line("training loss", epochs, [each.loss for each in rounds], BLUE, mode=_mode(epochs))]
+    errors = [
+        line("validation", epochs, [each.validation for each in rounds], BLUE, mode=_mode(epochs)),
+        line("kept", [kept.epoch], [kept.validation], BLUE, mode="markers", marker={"size": 12, "color": OTHERS[0]}),
+    ]
+    return [
+        Panel(
+            "loss", "Training loss", "On the training days, in scaled units.", figure(loss, x, {"title": "Loss"}, 260)
+        ),
+        Panel(
+            "validation",
+            "Validation error",
+            f"The weights of epoch {kept.epoch:.3g} were kept.",
+            figure(errors, x, {"title": with_unit("MAE", record.quantities[0])}, 260, showlegend=False),
+        ),
+    ]
+
+
+def _each_model(record: Record, x: Sequence[float], values: Callable[[Scores], list[float | None]]) -> list[Spec]:
+    traces = []
+    for name, colour in _colours(record).items():
+        width, y = 3 if name == record.model else 1.5, values(record.evaluation.models[name])
+        traces.append(line(name, x, y, colour, width, mode=_mode(x), marker={"size": 2 * width + 1}))
+    return traces
+
+
+def _colours(record: Record) -> dict[str, str]:
+    others = [name for name in record.evaluation.models if name != record.model]
+    return {record.model: BLUE} | dict(zip(others, OTHERS, strict=False))
+
+
+def _mode(x: Sequence[Any]) -> str:
+    return "lines+markers" if len(x) <= _MARKED_POINTS else "lines"
+
+
+def _leads(record: Record) -> tuple[list[float], Spec]:
+    """How far ahead each step lies, and the axis for that."""
+    task = record.task
+    unit = "minutes" if task.horizon * task.interval <= timedelta(hours=3) else "hours"
+    leads = [step * task.interval / timedelta(**{unit: 1}) for step in range(1, task.horizon + 1)]
+    return leads, {"title": f"{unit.capitalize()} ahead"} | ({"tickvals": leads} if len(leads) <= 4 else {})
+
+
+def _error_axis(record: Record) -> Spec:
+    return {"title": with_unit("MAE", record.quantities[0]), "rangemode": "tozero"}

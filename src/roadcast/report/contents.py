@@ -1,0 +1,51 @@
+"""Which panels a page has, in which order. A part without data is left out."""
+
+from collections.abc import Mapping
+
+import numpy as np
+from numpy.typing import NDArray
+
+from roadcast.folder import Arrays
+from roadcast.graph import Graph
+from roadcast.record import Record
+from roadcast.report import accuracy
+from roadcast.report.days import days_panel, replay_panels
+from roadcast.report.network import Network, readings_panel
+from roadcast.report.panel import Panel, Sections, colour_axis
+
+
+def run_sections(
+    record: Record, graph: Graph, evidence: Arrays, is_speed: bool, sensor: str | None = None, step: int | None = None
+) -> Sections:
+    network, parts = Network(graph), {part: period.first for part, period in record.periods.items()}
+    scores = [draw(record) for draw in (accuracy.by_horizon, accuracy.by_hour, accuracy.by_sensor, accuracy.coverage)]
+    return _filled(
+        {
+            "Accuracy": scores,
+            "Forecasts": [days_panel(record, evidence, sensor, step)] if evidence else [],
+            "Map": [accuracy.error_map(record, network)] if len(graph) > 1 else [],
+            "Replay": [*replay_panels(record, evidence, network, is_speed)] if evidence else [],
+            "Data": [readings_panel(record.sensors, evidence, is_speed, parts) if evidence else None, *_links(network)],
+            "Training": [*accuracy.training_curves(record)],
+        }
+    )
+
+
+def data_sections(graph: Graph, overview: Arrays, missing: NDArray[np.float64], is_speed: bool) -> Sections:
+    """The parts that need no model. `missing` is each sensor's share of missing readings."""
+    network = Network(graph)
+    drawn = network.map(100 * missing, colour_axis("Readings missing (%)", 0, max(100 * float(missing.max()), 10)))
+    return _filled(
+        {
+            "Map": [Panel("map", "Sensors and links", network.caption, drawn, is_wide=True)] if len(graph) > 1 else [],
+            "Data": [readings_panel(graph.nodes, overview, is_speed, {}), *_links(network)],
+        }
+    )
+
+
+def _links(network: Network) -> list[Panel | None]:
+    return [network.neighbours(), network.link_sizes()] if network.links.nnz else []
+
+
+def _filled(sections: Mapping[str, list[Panel | None]]) -> Sections:
+    return {title: [*filter(None, panels)] for title, panels in sections.items() if any(panels)}

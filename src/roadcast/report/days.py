@@ -1,0 +1,99 @@
+"""Forecasts beside the truth: one sensor over whole days, and the whole network through one day."""
+
+import base64
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from roadcast.errors import InputError, listed
+from roadcast.folder import Arrays
+from roadcast.record import Record
+from roadcast.report.evidence import ranked_sensors, time_labels
+from roadcast.report.network import Network
+from roadcast.report.panel import BAND, BLUE, INK, Panel, Spec, colour_axis, figure, line, measure
+
+_MISSING = 65_535
+
+
+def days_panel(record: Record, evidence: Arrays, sensor: str | None = None, step: int | None = None) -> Panel | None:
+    """By default, the sensor with the median error at the last step."""
+    names, steps = [record.sensors[column] for column in evidence["sensors"]], evidence["steps"].tolist()
+    if not names:
+        return None
+    if sensor is not None and sensor not in names:
+        raise InputError(f"The run keeps no days of a sensor '{sensor}'.", f"It has those of {listed(names)}.")
+    if step is not None and step not in steps:
+        raise InputError(f"The run keeps no days of step {step}.", f"It has those of steps {listed(steps)}.")
+    row = _offers(record, evidence)["median"] if sensor is None else names.index(sensor)
+    times = time_labels(evidence["times"])
+    point, lower, upper = evidence["forecast"][row, steps.index(step or steps[-1])]
+    band = {"legendgroup": "range", "connectgaps": True}
+    traces = [
+        line("lower", times, lower, BAND, 0, showlegend=False, **band),
+        line(f"{100 * record.task.level:g}% range", times, upper, BAND, 0, fill="tonexty", fillcolor=BAND, **band),
+        line("truth", times, evidence["truth"][row], INK, 1.2),
+        line("forecast", times, point, BLUE, 2),
+    ]
+    x = {"type": "date", "showgrid": True, "tickformat": "%H:%M<br>%a %-d %b"}
+    drawn = figure(traces, x, {"title": measure(record.quantities[0])}, 380, hovermode="x unified")
+    caption = (
+        f"Each point of {record.chosen}'s forecast was made the chosen time ahead, on {record.evaluation.part} days."
+    )
+    if len(names) < len(record.sensors):
+        caption += f" The list has {len(names):,} of the {len(record.sensors):,} sensors, from best to worst."
+    return Panel("days", "Forecast, range and truth", caption, drawn, is_wide=True)
+
+
+def replay_panels(record: Record, evidence: Arrays, network: Network, is_speed: bool) -> list[Panel]:
+    """Both show the day's most congested moment."""
+    replay, columns = evidence["replay"], evidence["replay_sensors"]
+    if len(columns) < 2 or np.isnan(replay[:, 1]).all():
+        return []
+    low, high = np.nanpercentile(replay[:, 1], [1, 98]).tolist()
+    colours = colour_axis(measure(record.quantities[0]), low, high, low_is_dark=is_speed)
+    forecast, truth = (network.map(values, colours, columns, 440) for values in replay[_peak_frame(replay, is_speed)])
+    shown = f" It shows {len(columns):,} of the sensors." if len(columns) < len(record.sensors) else ""
+    lead = record.task.lead(record.task.horizon)
+    return [
+        Panel("replay-forecast", "Forecast", f"What {record.chosen} expected {lead} earlier.{shown}", forecast),
+        Panel("replay-truth", "Truth", "What the sensors reported; an empty ring reported nothing.", truth),
+    ]
+
+
+def controls(record: Record, evidence: Arrays, is_speed: bool) -> Spec:
+    """What the page's script needs to redraw these panels."""
+    errors = record.evaluation.models[record.chosen].sensor_mae
+    columns, replay = evidence["sensors"], evidence["replay"]
+    return {
+        "sensors": [{"name": record.sensors[column], "error": errors[column]} for column in columns],
+        "offers": _offers(record, evidence),
+        "leads": [record.task.lead(int(step)) for step in evidence["steps"]],
+        "truth": _packed(evidence["truth"]),
+        "forecast": _packed(evidence["forecast"]),
+        "replay": _packed(replay),
+        "frames": time_labels(evidence["replay_times"]),
+        "frame": _peak_frame(replay, is_speed),
+    }
+
+
+def _offers(record: Record, evidence: Arrays) -> dict[str, int]:
+    """The rows of the best, median and worst sensor."""
+    ranked = ranked_sensors(record.evaluation.models[record.chosen].sensor_mae)
+    places = {"best": 0, "median": len(ranked) // 2, "worst": -1} if len(ranked) else {}
+    return {name: int(np.searchsorted(evidence["sensors"], ranked[place])) for name, place in places.items()}
+
+
+def _peak_frame(replay: NDArray[np.float32], is_speed: bool) -> int:
+    known = ~np.isnan(replay).any(axis=1)
+    truth = np.where(known, replay[:, 1], 0)
+    above_mean = (known * (truth - truth.sum(axis=0) / known.sum(axis=0).clip(min=1))).sum(axis=1)
+    return int(above_mean.argmin() if is_speed else above_mean.argmax())
+
+
+def _packed(values: NDArray[Any]) -> Spec:
+    """Values, none negative, as 16-bit shares of the largest in their row: half the size of floats."""
+    rows = values.reshape(len(values), int(np.prod(values.shape[1:])))
+    scales = np.nan_to_num(rows).max(axis=1, initial=1e-9) / (_MISSING - 1)
+    codes = np.nan_to_num((rows / scales[:, None]).round().clip(0, _MISSING - 1), nan=_MISSING).astype("<u2")
+    return {"scales": scales.tolist(), "codes": base64.b64encode(codes.tobytes()).decode()}

@@ -1,0 +1,144 @@
+"""Figures of the graph and the readings, which need no model."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from roadcast.folder import Arrays
+from roadcast.graph import Graph
+from roadcast.report.evidence import time_labels
+from roadcast.report.panel import BLUE, GREY, INK, Panel, Spec, as_text, colour_axis, figure, labels
+from roadcast.report.places import Points, has_map, places
+
+_MOST_LINKS = 30_000
+_NAMED_SENSORS = 12
+
+
+class Network:
+    """Draws values on the sensors, over their links."""
+
+    def __init__(self, graph: Graph) -> None:
+        self.graph, self.points = graph, places(graph)
+        self.links = sparse.triu(graph.undirected(), format="coo")
+        self.links.eliminate_zeros()
+
+    @property
+    def caption(self) -> str:
+        if not has_map(self.graph):
+            words = "There are no coordinates, so linked sensors are drawn near each other."
+        else:
+            unplaced = np.count_nonzero(np.isnan(self.points[:, 0]))
+            words = f"Sensors left out for lack of coordinates: {unplaced:,}." if unplaced else ""
+        if self.links.nnz > _MOST_LINKS:
+            words += f" Only the strongest {_MOST_LINKS:,} links are drawn."
+        return f"Lines are the graph's links. {words}".strip()
+
+    def map(
+        self, values: NDArray[Any], colours: Spec, columns: NDArray[np.int64] | None = None, height: int = 560
+    ) -> Spec:
+        """`values` are those of all sensors, or of `columns`. The last trace has them; NaN shows as an empty ring."""
+        columns = np.arange(len(self.graph)) if columns is None else columns
+        size = float(np.clip(170 / np.sqrt(len(columns)), 4, 13))
+        dots = {"type": "scatter", "mode": "markers", **_xy(self.points[columns])}
+        rings = dots | {"marker": {"size": size, "color": "white", "line": {"color": GREY, "width": 1}}}
+        coloured = dots | {
+            "marker": {
+                "size": np.where(np.isnan(values), 0, size + 1).astype(np.float32),
+                "color": values.astype(np.float32),
+                "coloraxis": "coloraxis",
+                "opacity": 1,
+                "line": {"width": 0},
+            },
+            "text": labels(self.graph.nodes, columns),
+            "hovertemplate": "%{text}<br>%{marker.color:.4~r}<extra></extra>",
+        }
+        traces = [self._lines(), rings | {"hoverinfo": "skip"}, coloured]
+        is_map = has_map(self.graph)
+        x = {"title": "km east", "showgrid": True, "showline": False, "visible": is_map}
+        y = {"title": "km north", "scaleanchor": "x", "visible": is_map}
+        return figure(traces, x, y, height, coloraxis=colours, showlegend=False, hovermode="closest")
+
+    def _lines(self) -> Spec:
+        strongest = np.argsort(-self.links.data, kind="stable")[:_MOST_LINKS]
+        ends = [self.points[self.links.row[strongest]], self.points[self.links.col[strongest]]]
+        path = np.stack([*ends, np.full_like(ends[0], np.nan)], axis=1).reshape(-1, 2)
+        style = {"color": "#b4bcc7", "width": 0.8}
+        return {"type": "scatter", "mode": "lines", **_xy(path), "line": style, "hoverinfo": "skip"}
+
+    def neighbours(self) -> Panel:
+        degree = np.bincount(np.concatenate([self.links.row, self.links.col]), minlength=len(self.graph))
+        counts = np.bincount(degree)
+        bars = _bars(np.arange(len(counts)), counts, "%{y} sensors with %{x} neighbours")
+        x = {"title": "Neighbours"} | ({"dtick": 1} if len(counts) < 16 else {})
+        caption = f"A sensor has {degree.mean():.1f} on average. Sensors without any: {counts[0]:,}."
+        return Panel("neighbours", "Neighbour counts", caption, figure([bars], x, {"title": "Sensors"}, 260))
+
+    def link_sizes(self) -> Panel | None:
+        """The links' lengths, or their weights where there are no coordinates."""
+        if has_map(self.graph):
+            sizes = np.linalg.norm(self.points[self.links.row] - self.points[self.links.col], axis=1)
+            title, axis = "Link lengths", "km, in a straight line"
+        else:
+            sizes, title, axis = self.links.data, "Link weights", "Weight"
+        sizes = sizes[~np.isnan(sizes)]
+        if not len(sizes):
+            return None
+        counts, edges = np.histogram(sizes, bins=30, range=(0, sizes.max() or 1))
+        bars = _bars((edges[:-1] + edges[1:]) / 2, counts, "%{y} links near %{x:.3~r}")
+        caption = f"The median is {np.median(sizes):.3g} and the largest {sizes.max():.3g}."
+        return Panel("links", title, caption, figure([bars], {"title": axis}, {"title": "Links"}, 260))
+
+
+def readings_panel(sensors: tuple[str, ...], evidence: Arrays, is_speed: bool, parts: Mapping[str, str]) -> Panel:
+    """The sensor-by-time picture. `parts` has the local time at which each part of the split begins."""
+    columns = evidence["overview_sensors"]
+    names, rows = labels(sensors, columns), np.arange(len(columns))
+    picture = {
+        "type": "heatmap",
+        "z": evidence["overview"],
+        "x": time_labels(evidence["overview_times"]),
+        "y": names,
+        "coloraxis": "coloraxis",
+        "hoverongaps": False,
+        "hovertemplate": "%{y}<br>%{x}<br>%{z:.0f}%<extra></extra>",
+    }
+    ticks = rows[:: -(-len(rows) // _NAMED_SENSORS)]
+    y = {"type": "category", "autorange": "reversed", "showgrid": False, "tickfont": {"size": 10}}
+    y |= {"tickvals": [names[row] for row in ticks], "ticktext": [_short(sensors[columns[row]]) for row in ticks]}
+    starts = [{"x": start[:19], "y": 1, "yref": "paper", "text": part} for part, start in parts.items()]
+    label = {"showarrow": False, "xanchor": "left", "yanchor": "bottom", "font": {"size": 11}}
+    rule = {"type": "line", "yref": "paper", "y0": 0, "y1": 1, "line": {"color": INK, "width": 1.5}}
+    drawn = figure(
+        [picture],
+        {"type": "date"},
+        y,
+        int(np.clip(200 + 6 * len(rows), 240, 520)),
+        coloraxis=colour_axis("% of the sensor's 95th percentile", 20 if is_speed else 0, 100, low_is_dark=is_speed),
+        plot_bgcolor="#b9d3ee",
+        margin={"l": 12, "r": 12, "t": 22, "b": 12},
+        shapes=[rule | {"x0": start["x"], "x1": start["x"]} for start in starts[1:]],
+        # The validation part is often too narrow for its name, which therefore ends where the test part begins.
+        annotations=[
+            start | label | ({"x": starts[-1]["x"], "xanchor": "right"} if 0 < place < len(starts) - 1 else {})
+            for place, start in enumerate(starts)
+        ],
+    )
+    shown = f" It shows {len(columns):,} of the {len(sensors):,} sensors." if len(columns) < len(sensors) else ""
+    caption = f"A row is a sensor. Blue is missing; dark is {'slow' if is_speed else 'high'}.{shown}"
+    return Panel("readings", "Readings and gaps", caption, drawn, is_wide=True)
+
+
+def _short(name: str) -> str:
+    return as_text(name if len(name) <= 14 else f"{name[:6]}…{name[-7:]}")
+
+
+def _xy(points: Points) -> Spec:
+    return {"x": points[:, 0].astype(np.float32), "y": points[:, 1].astype(np.float32)}
+
+
+def _bars(x: NDArray[Any], y: NDArray[Any], hover: str) -> Spec:
+    trace = {"type": "bar", "x": x.tolist(), "y": y.tolist(), "marker": {"color": BLUE}}
+    return trace | {"hovertemplate": f"{hover}<extra></extra>"}

@@ -1,0 +1,82 @@
+"""Panels and words as one HTML file, which holds its own copy of Plotly and may fetch nothing."""
+
+import base64
+import json
+from collections.abc import Mapping, Sequence
+from functools import cache
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import numpy as np
+from numpy.typing import NDArray
+
+from roadcast.errors import InputError
+from roadcast.folder import Arrays
+from roadcast.graph import Graph
+from roadcast.record import Record
+from roadcast.report import summary
+from roadcast.report.contents import run_sections
+from roadcast.report.days import controls
+from roadcast.report.panel import Sections, Spec
+
+
+def run_page(record: Record, graph: Graph, evidence: Arrays, is_speed: bool) -> str:
+    headline, tone = summary.headline(record)
+    return _render(
+        "run.html",
+        run_sections(record, graph, evidence, is_speed),
+        controls(record, evidence, is_speed) if evidence else None,
+        record=record,
+        headline=headline,
+        tone=tone,
+        scope=summary.scope(record),
+        warnings=record.warnings,
+        key_figures=summary.key_figures(record),
+        scores=summary.score_table(record),
+        details=summary.details(record),
+    )
+
+
+def inspection_page(sections: Sections, findings: Mapping[str, Sequence[str]], warnings: Sequence[str]) -> str:
+    return _render("inspection.html", sections, None, findings=findings, warnings=warnings)
+
+
+def check_page_path(path: Path) -> None:
+    """The extension also keeps a page from taking the place of readings or of a run's own files."""
+    if path.suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"{path} is not the name of a web page.", "End it in .html.")
+
+
+def write_page(page: str, path: Path) -> None:
+    check_page_path(path)
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(page, encoding="utf-8")
+    except OSError as error:
+        raise InputError(f"{path} cannot be written: {error.strerror}.", "Choose another place.") from error
+
+
+def _render(template: str, sections: Sections, controls: Spec | None, **words: Any) -> str:
+    figures = {panel.name: panel.figure for panels in sections.values() for panel in panels}
+    data = json.dumps({"figures": figures, "controls": controls}, default=_typed_array, separators=(",", ":"))
+    plotly = files("plotly").joinpath("package_data/plotly.min.js").read_text(encoding="utf-8")
+    # Without a "<", no text in the data can end its script element.
+    return (
+        _templates()
+        .get_template(template)
+        .render(sections=sections, data=data.replace("<", "\\u003c"), plotly=plotly, **words)
+    )
+
+
+@cache
+def _templates() -> jinja2.Environment:
+    loader = jinja2.PackageLoader("roadcast.report")
+    return jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
+
+
+def _typed_array(array: NDArray[Any]) -> Spec:
+    """As Plotly reads arrays: compact, and with NaN."""
+    data = base64.b64encode(np.ascontiguousarray(array, dtype="<f4").tobytes()).decode()
+    return {"dtype": "f4", "bdata": data, "shape": ",".join(map(str, array.shape))}

@@ -1,0 +1,99 @@
+"""A figure with its words, and the look that all figures share.
+
+Figures are plain dicts in Plotly's schema, as every training writes a page and Plotly's own classes are slow to build.
+"""
+
+import html
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from roadcast.readings import Quantity
+
+if TYPE_CHECKING:
+    from plotly.graph_objects import Figure
+
+Spec = dict[str, Any]
+
+BLUE, INK, GREY, FAINT = "#1f63b5", "#1d2733", "#66717f", "#e6e9ee"
+BAND = "rgba(31, 99, 181, 0.18)"
+OTHERS = ("#d98218", "#1a9377", "#a65a9e", "#7a8594")
+_RAMP = ("#f6dd8a", "#f5a94f", "#e3643b", "#b02a45", "#54134e")  # Darkens steadily, so that it survives greyscale.
+
+
+@dataclass(frozen=True)
+class Panel:
+    """`name` is the figure's key in Python and its id in the page."""
+
+    name: str
+    title: str
+    caption: str
+    figure: Spec
+    is_wide: bool = False
+
+
+Sections = dict[str, list[Panel]]
+
+
+def figure(traces: list[Spec], x: Spec, y: Spec, height: int = 320, **layout: Any) -> Spec:
+    """`x` and `y` are the axes' settings, where `title` may be plain text."""
+
+    def axis(settings: Spec) -> Spec:
+        title = {"text": as_text(settings.get("title", "")), "standoff": 8}
+        return {"gridcolor": FAINT, "zeroline": False, "automargin": True} | settings | {"title": title}
+
+    shared = {
+        "height": height,
+        "margin": {"l": 12, "r": 12, "t": 12, "b": 12},
+        "font": {"family": "system-ui, Segoe UI, Helvetica, Arial, sans-serif", "size": 13, "color": INK},
+        "paper_bgcolor": "white",
+        "plot_bgcolor": "white",
+        "legend": {"orientation": "h", "x": 0, "y": 1.02, "yanchor": "bottom", "traceorder": "normal"},
+        "hoverlabel": {"namelength": -1},
+        "xaxis": axis({"showgrid": False, "linecolor": GREY} | x),
+        "yaxis": axis(y),
+    }
+    return {"data": traces, "layout": shared | layout}
+
+
+def line(name: str, x: Any, y: Any, colour: str, width: float = 2, **settings: Any) -> Spec:
+    trace = {"type": "scatter", "mode": "lines", "name": name, "x": x, "y": y, "yhoverformat": ".4~r"}
+    return trace | {"line": {"color": colour, "width": width}} | settings
+
+
+def colour_axis(title: str, low: float, high: float, low_is_dark: bool = False) -> Spec:
+    """A layout's `coloraxis`, with its bar under the figure."""
+    ramp = _RAMP[::-1] if low_is_dark else _RAMP
+    bar = {"orientation": "h", "yref": "container", "y": 0, "yanchor": "bottom", "thickness": 10, "outlinewidth": 0}
+    return {
+        "colorscale": [[position / (len(ramp) - 1), colour] for position, colour in enumerate(ramp)],
+        "cmin": low,
+        "cmax": high if high > low else low + 1,
+        "colorbar": bar | {"len": 0.7, "title": {"text": as_text(title), "side": "top"}},
+    }
+
+
+def as_text(text: str) -> str:
+    """Plotly reads tags, `%{...}` and `$...$` in labels, and a user's text must be none of those."""
+    return html.escape(text, quote=False).replace("%{", "&#37;{").replace("$", "&#36;")
+
+
+def labels(sensors: tuple[str, ...], columns: Iterable[int]) -> list[str]:
+    return [as_text(sensors[column]) for column in columns]
+
+
+def measure(quantity: Quantity) -> str:
+    """Such as `Speed (mph)`."""
+    return with_unit((quantity.kind or quantity.name).capitalize(), quantity)
+
+
+def with_unit(label: str, quantity: Quantity) -> str:
+    return f"{label} ({quantity.unit})" if quantity.unit else label
+
+
+def plotly_figures(sections: Sections) -> dict[str, "Figure"]:
+    """The panels' figures by name, for a notebook."""
+    from plotly.graph_objects import Figure
+
+    panels = [panel for panels in sections.values() for panel in panels]
+    return {panel.name: Figure(panel.figure).update_layout(template="none") for panel in panels}

@@ -1,0 +1,62 @@
+"""Where to draw each sensor: at its coordinates, or in a layout of the graph."""
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components, shortest_path
+
+from roadcast.graph import Graph
+
+Points = NDArray[np.float64]
+
+_KM_A_DEGREE = 111.2
+_PIVOTS = 30
+_SMOOTHED_NODES = 400
+
+
+def has_map(graph: Graph) -> bool:
+    return graph.coordinates is not None and not np.isnan(graph.coordinates).all()
+
+
+def places(graph: Graph) -> Points:
+    """`[sensor, 2]`: km east and north of the centre, NaN where not known. Without coordinates, about 1 a link."""
+    if graph.coordinates is None or not has_map(graph):
+        return _layout(graph.undirected())
+    latitude, longitude = graph.coordinates.T
+    east = (longitude - np.nanmedian(longitude) + 180) % 360 - 180
+    middle = np.nanmedian(latitude)
+    return _KM_A_DEGREE * np.column_stack([east * np.cos(np.radians(middle)), latitude - middle])
+
+
+def _layout(weights: sparse.csr_array) -> Points:
+    """Each component on its own, set in rows from the largest."""
+    weights.eliminate_zeros()
+    _, component = connected_components(weights, directed=False)
+    groups = np.split(np.argsort(component, kind="stable"), np.cumsum(np.bincount(component))[:-1])
+    groups.sort(key=len, reverse=True)
+    shapes = [_scaled(weights[group][:, group]) if len(group) > 1 else np.zeros((1, 2)) for group in groups]
+    sizes = np.array([np.ptp(shape, axis=0) + 1 for shape in shapes])
+    row_width = max(sizes[:, 0].max(), 1.4 * np.sqrt(sizes.prod(axis=1).sum()))
+    points, left, top, bottom = np.empty((len(component), 2)), 0.0, 0.0, 0.0
+    for group, shape, (width, height) in zip(groups, shapes, sizes, strict=True):
+        if left + width > row_width:
+            left, top = 0.0, bottom
+        points[group] = shape - shape.min(axis=0) + [left, top]
+        left, bottom = left + width, max(bottom, top + height)
+    return points * [1, -1]
+
+
+def _scaled(weights: sparse.csr_array) -> Points:
+    """Multidimensional scaling of the hops to a few pivots; in a small component, refined to fit all the hops."""
+    rng, count = np.random.default_rng(0), weights.shape[0]
+    pivots = np.arange(count) if count <= _SMOOTHED_NODES else rng.permutation(count)[:_PIVOTS]
+    hops = shortest_path(weights, unweighted=True, indices=pivots).T
+    centred = hops**2 - (hops**2).mean(axis=0)
+    vectors, lengths, _ = np.linalg.svd(centred - centred.mean(axis=1, keepdims=True), full_matrices=False)
+    points = vectors[:, :2] * np.sqrt(lengths[:2])
+    points = points * hops.max() / np.ptp(points[:, 0]) + rng.normal(0, 0.1, (count, 2))  # Twins must not coincide.
+    if count <= _SMOOTHED_NODES:
+        for _ in range(20):  # Stress majorisation.
+            pull = hops / np.linalg.norm(points[:, None] - points, axis=-1).clip(min=1e-9)
+            points = (pull.sum(axis=1, keepdims=True) * points - pull @ points) / count
+    return np.asarray(points)

@@ -1,0 +1,116 @@
+"""A run in words and small tables, for a reader who did not train it."""
+
+import json
+from datetime import datetime
+from typing import Any
+
+from roadcast.options.base import format_duration
+from roadcast.record import Record
+from roadcast.scoring.scores import headline_steps
+
+_BASELINES = {
+    "last-value": "repeating the last reading",
+    "historical-average": "the usual value for that time of day",
+    "autoregression": "the usual value, corrected by the latest readings",
+}
+
+
+def headline(record: Record) -> tuple[str, str]:
+    """The verdict, and its tone: good, mixed or bad."""
+    scores = record.evaluation
+    own, best = scores.mae(record.model), scores.mae(scores.best_baseline(record.model))
+    if own == float("inf"):
+        return "The model could not be scored", "bad"
+    if own >= best:
+        return "The model does not beat the best simple forecast", "bad"
+    words = f"The model’s error is {1 - own / best:.1%} lower than the best simple forecast’s"
+    if record.diagnoses or record.chosen != record.model:
+        return f"{words}, but it needs a look", "mixed"
+    return words, "good"
+
+
+def scope(record: Record) -> str:
+    task, scores, quantity = record.task, record.evaluation, record.quantities[0]
+    period, count = record.periods[scores.part], len(record.sensors)
+    caveat = (
+        "which training never saw" if record.test else "which also guided training, so the scores are a little kind"
+    )
+    return (
+        f"Forecasts of {quantity.kind or quantity.name} at {count:,} sensor{'s' * (count > 1)}, up to "
+        f"{task.lead(task.horizon)} ahead. Scored on the {scores.part} days, {_day(period.first)} to "
+        f"{_day(period.last)}, {caveat}."
+    )
+
+
+def key_figures(record: Record) -> list[tuple[str, str]]:
+    """Figures with their labels, for the forecaster that the run uses."""
+    task, scores, unit = record.task, record.evaluation.models[record.chosen], record.quantities[0].unit or ""
+    errors = {f"{task.lead(step)} ahead": scores.steps[step - 1].mae for step in (1, task.horizon)}
+    errors["in congestion"] = scores.congestion.mae
+    tiles = [(f"{number(mae)} {unit}", f"mean error {label}") for label, mae in errors.items() if mae is not None]
+    if scores.pooled.coverage is not None:
+        tiles.append((f"{scores.pooled.coverage:.1%}", f"of readings inside the {100 * task.level:g}% range"))
+    return tiles
+
+
+def score_table(record: Record) -> dict[str, Any]:
+    """MAE at a few steps and in congestion, then pooled scores. The lowest of each column is marked."""
+    steps, models = headline_steps(record.task.horizon), record.evaluation.models
+    header = [*map(record.task.lead, steps), "All steps", "Congestion", "Its onset", "RMSE", "MAPE %"]
+    rows = {
+        name: [each.mae for each in [*(scores.steps[step - 1] for step in steps), scores.pooled]]
+        + [scores.congestion.mae, scores.onset.mae, scores.pooled.rmse, scores.pooled.mape]
+        for name, scores in models.items()
+    }
+    columns = zip(*rows.values(), strict=True)
+    lowest = [min((value for value in column if value is not None), default=None) for column in columns]
+    return {
+        "header": header,
+        "rows": [
+            (
+                name,
+                _BASELINES.get(name, ""),
+                [(number(v), v is not None and v == low) for v, low in zip(row, lowest, strict=True)],
+            )
+            for name, row in rows.items()
+        ],
+        "unit": record.quantities[0].unit or "the unit of the readings",
+        "notes": record.evaluation.notes,
+    }
+
+
+def details(record: Record) -> dict[str, dict[str, str]]:
+    """The protocol and settings, as tables of names and values."""
+    task, options = record.task, record.options
+    protocol = {
+        part.capitalize(): f"{_minute(period.first)} to {_minute(period.last)}; {period.windows:,} windows"
+        for part, period in record.periods.items()
+    }
+    protocol |= {
+        "Steps": f"{task.history} of history and {task.horizon} ahead, each {format_duration(task.interval)}",
+        "Scoring": "Missing readings are not scored. Ranges are calibrated on the validation days.",
+        "Paper's protocol": options.get("protocol") or "none",
+        "Model": f"{record.model}, {record.parameters:,} parameters",
+        "Training time": f"{record.training_seconds:,.0f} s on {record.device}",
+        "Versions": ", ".join(f"{name} {version}" for name, version in record.versions.items()),
+        "Readings' SHA-256": record.data_sha256,
+    }
+    return {"Protocol": protocol, "Model settings": _spelt(record.settings), "Options": _spelt(options)}
+
+
+def number(value: float | None) -> str:
+    """Three significant digits, and never an exponent for a large value."""
+    return "–" if value is None else f"{value:,.0f}" if value >= 99.95 else f"{value:#.3g}"
+
+
+def _spelt(values: dict[str, Any]) -> dict[str, str]:
+    given = {name: value for name, value in values.items() if value not in (None, [])}
+    return {name: v if isinstance(v, str) else json.dumps(v, ensure_ascii=False) for name, v in given.items()}
+
+
+def _day(time: str) -> str:
+    return f"{datetime.fromisoformat(time):%d %b %Y}".lstrip("0")
+
+
+def _minute(time: str) -> str:
+    return f"{datetime.fromisoformat(time):%Y-%m-%d %H:%M}"
