@@ -56,7 +56,7 @@ def array_block(path: Path, job: Job) -> Block:
     quantities = tuple(Header(label).quantity if label != "data" else Quantity() for label, _ in chosen)
     sensors = ids or [str(position) for position in range(width)]
     return Block(
-        str(path), path, np.arange(1, steps + 1), stamps, values, sensors, quantities, Layout(value_columns=asked)
+        str(path), path, pd.RangeIndex(1, steps + 1), stamps, values, sensors, quantities, Layout(value_columns=asked)
     )
 
 

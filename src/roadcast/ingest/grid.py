@@ -56,19 +56,21 @@ def fill_grid(
 ) -> tuple[Values, int]:
     """`[time, sensor, quantity]`, and the time of its first step."""
     interval = spacing.interval
-    first = (min(int(block.times.min()) for block in blocks) - phase) // interval * interval + phase
-    count = (max(int(block.times.max()) for block in blocks) - first) // interval + 1
-    _check_limits(blocks, first, count, interval, len(sensors), len(quantities))
+    times = np.unique(np.concatenate([block.distinct_times() for block in blocks]))
+    first = (int(times[0]) - phase) // interval * interval + phase
+    count = (int(times[-1]) - first) // interval + 1
+    _check_limits(blocks, times, count, interval, len(sensors), len(quantities))
     rows = _gather(blocks, sensors, spacing)
-    steps = (rows.times - first) // interval
-    job.count(
-        "Rows stamped within a step, labelled by its start",
-        ((rows.times - first) % interval > 0).sum() if set(spacing.own) == {interval} and not job.recipe else 0,
-    )
-    cells = steps if rows.sensors is None else steps * len(sensors) + rows.sensors
+    if set(spacing.own) == {interval} and ((times - first) % interval).any():
+        job.count("Rows stamped within a step, now labelled by its start", ((rows.times - first) % interval > 0).sum())
+    cells = rows.times - first
+    cells //= interval
+    if rows.sensors is not None:
+        cells *= len(sensors)
+        cells += rows.sensors
     shape = (count, len(sensors), len(quantities))
     binning = any(own != interval for own in spacing.own)
-    if rows.sensors is None and not binning and np.array_equal(steps, np.arange(count)):
+    if rows.sensors is None and not binning and np.array_equal(cells, np.arange(count)):
         return np.ascontiguousarray(rows.values), first
     grid = np.full(shape, np.nan, dtype=np.float32)
     slots = grid if rows.sensors is None else grid.reshape(-1, 1, len(quantities))
@@ -97,12 +99,11 @@ def fill_grid(
     return grid, first
 
 
-def _check_limits(blocks: list[Block], first: int, count: int, interval: int, sensors: int, channels: int) -> None:
+def _check_limits(blocks: list[Block], times: Ints, count: int, interval: int, sensors: int, channels: int) -> None:
     if sensors > MOST_SENSORS:
         raise InputError(
             f"{blocks[0].place} has {sensors:,} sensors; the limit is {MOST_SENSORS:,}.", "Check --sensor-column."
         )
-    times = np.unique(np.concatenate([pd.unique(block.times) for block in blocks]))
     gaps = np.diff(times)
     too_large = count > MOST_STEPS or count * sensors * channels > MOST_VALUES
     for gap in np.argsort(-gaps)[:5]:

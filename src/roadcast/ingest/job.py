@@ -62,6 +62,7 @@ class Table:
     sheet: str | None = None
     has_header: bool = True
     default_value: str | None = None
+    sampled_dates: dict[int, pd.DataFrame] = field(default_factory=dict)  # A cache, by column.
 
     @cached_property
     def headers(self) -> list[Header]:
@@ -156,7 +157,7 @@ class Block:
 
     place: str
     path: Path | None
-    lines: Ints
+    lines: pd.Index
     stamps: Stamps
     values: NDArray[np.float32]
     sensors: list[str]
@@ -167,3 +168,6 @@ class Block:
     needs_name: bool = False  # The file's name must complete the sensors' ids.
     sensor_table: pd.DataFrame | None = None
     times: Ints = field(default_factory=lambda: np.empty(0, dtype=np.int64))  # Milliseconds; in UTC if zoned.
+
+    def distinct_times(self) -> Ints:
+        return np.sort(pd.unique(self.times))

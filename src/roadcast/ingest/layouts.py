@@ -93,7 +93,7 @@ def _wide(table: Table, stamps: Stamps, numeric: list[int], layout: Layout, job:
         job.say(f"Columns not taken as sensors: {table.quoted(aside)}.")
     words = tuple(quantity.name for quantity in quantities if quantity.name != "value")
     layout = _with(layout, {"decimal": mark, "value_columns": words})
-    return Block(table.place, table.path, table.body.index.to_numpy(), stamps, values, sensors, quantities, layout)
+    return Block(table.place, table.path, table.body.index, stamps, values, sensors, quantities, layout)
 
 
 def _long(table: Table, stamps: Stamps, numeric: list[int], key: Key, layout: Layout, job: Job) -> Block:
@@ -101,13 +101,14 @@ def _long(table: Table, stamps: Stamps, numeric: list[int], key: Key, layout: La
     present = [position for position in columns if position is not None]
     values = np.full((len(table.body), 1, len(columns)), np.nan, dtype=np.float32)
     found, mark = read_values(table, present, layout.time_style, job)
-    values[:, 0, [position is not None for position in columns]] = found
+    for read, channel in enumerate(channel for channel, position in enumerate(columns) if position is not None):
+        values[:, 0, channel] = found[:, read]
     quantities = tuple(Quantity("") if p is None else table.headers[p].quantity for p in columns)
     if not table.has_header:
         quantities = tuple(Quantity(name) for name in table.named(present))
     job.say(f"Readings are taken from {table.quoted(present)}.")
     layout = _with(layout, {"decimal": mark, "value_columns": table.named(present)})
-    block = Block(table.place, table.path, table.body.index.to_numpy(), stamps, values, [""], quantities, layout)
+    block = Block(table.place, table.path, table.body.index, stamps, values, [""], quantities, layout)
     return _identify(block, table, key, 1, job)
 
 
@@ -115,7 +116,7 @@ def _slotted(table: Table, stamps: Stamps, columns: list[int], key: Key, layout:
     if not key.columns and len(stamps.codes) > 1.5 * len(stamps.distinct):
         raise InputError(f"{table.place}: no column is seen to tell the sensors apart.", "Give --sensor-column.")
     values, mark = read_values(table, columns, layout.time_style, job)
-    lines = np.repeat(table.body.index.to_numpy(), len(columns))
+    lines = table.body.index.repeat(len(columns))
     quantity = Quantity(kind=table.headers[columns[0]].kind)
     layout = _with(layout, {"decimal": mark})
     block = Block(table.place, table.path, lines, stamps, values.reshape(-1, 1, 1), [""], (quantity,), layout)
@@ -124,10 +125,11 @@ def _slotted(table: Table, stamps: Stamps, columns: list[int], key: Key, layout:
 
 def _identify(block: Block, table: Table, key: Key, readings_a_row: int, job: Job) -> Block:
     """Give a long block its sensors, and blank what the agency imputed."""
-    if (imputed := np.repeat(imputed_rows(table), readings_a_row)).any():
-        job.count("Values that the agency imputed, made missing", np.isfinite(block.values[imputed]).sum())
     reported = ~np.isnan(block.values[:, 0, 0])
-    block.values[imputed] = np.nan
+    if (imputed := imputed_rows(table)).any():
+        imputed = np.repeat(imputed, readings_a_row)
+        job.count("Values that the agency imputed, made missing", np.isfinite(block.values[imputed]).sum())
+        block.values[imputed] = np.nan
     if not key.columns:
         return replace(block, needs_name=True, sensor_table=sensor_details(table, np.array([0])))
     codes, rows, sensors, wholes = sensor_ids(table, key)

@@ -45,7 +45,7 @@ def read_readings(source: sources.Source, options: ReadOptions, recipe: Recipe |
         if fits and not (options.interval or options.timezone or options.quantity or options.unit):
             return Ingested(source, recipe or own)
         stamps = typed_stamps(pd.Series(source.times))
-        lines = np.arange(1, len(source) + 1)
+        lines = pd.RangeIndex(1, len(source) + 1)
         blocks = [
             Block("The readings", None, lines, stamps, source.values.copy(), [*source.sensors], source.quantities)
         ]

@@ -33,6 +33,8 @@ class _Sample:
         rows = rows[np.argsort(when.to_numpy()[stamps.codes[rows]], kind="stable")]
         self._table, self._rows, self._codes = table, rows, {-1: pd.factorize(stamps.codes[rows])[0]}
         self.size = len(rows)
+        gaps = pd.Series(when.to_numpy()[stamps.codes[rows]]).diff()
+        self._irregular = gaps.value_counts().max() < 0.7 * self.size
         self.most_at_once = int(np.bincount(self._codes[-1]).max())
         self.times = int(self._codes[-1].max()) + 1
 
@@ -52,7 +54,7 @@ class _Sample:
 
     def alternates(self, column: int) -> bool:
         """Whether a column changes from most rows to the next, as ids do when each sensor has its own second."""
-        return self.size >= 12 and bool((np.diff(self.codes([column])) != 0).mean() > 0.9)
+        return self.size >= 12 and self._irregular and bool((np.diff(self.codes([column])) != 0).mean() > 0.9)
 
     def splits(self, key: list[int], column: int) -> bool:
         """Whether some sensor has, at most of its times, several rows that this column tells apart."""

@@ -69,7 +69,7 @@ def file_table(path: Path, sheet: str | None, job: Job) -> Table:
         with opening(path):
             arrow = pyarrow.parquet.ParquetFile(path).read(use_threads=False, use_pandas_metadata=True)
             return frame_table(arrow.to_pandas(split_blocks=True, self_destruct=True), place, path)
-    cells = read_cells(path, encoding=job.encoding, sheet=sheet)
+    cells = read_cells(path, encoding=job.encoding, sheet=sheet, categorical=True)
     header, first = find_header(cells)
     if header is None and _names_columns(cells.iloc[first : first + 500], job):
         header, first = first, first + 1

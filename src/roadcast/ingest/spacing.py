@@ -33,7 +33,7 @@ def spoken(interval: int) -> str:
 def _gaps(block: Block) -> Ints:
     """The times between one sensor's consecutive readings, for enough sensors to judge by."""
     if block.sensor_codes is None:
-        return np.diff(np.unique(block.times))
+        return np.diff(block.distinct_times())
     every = max(min(len(block.times) // 200_000, len(block.sensors) // 5), 1)
     rows = np.flatnonzero((np.arange(len(block.sensors)) % every == 0)[block.sensor_codes])
     rows = rows[np.lexsort((block.times[rows], block.sensor_codes[rows]))]
@@ -86,7 +86,7 @@ def find_spacing(blocks: list[Block], job: Job) -> Spacing:
     for block, block_step, block_gaps in zip(blocks, own, gaps, strict=True):
         evidence = block_gaps if len(block_gaps) else pooled
         coarser = block_step > interval and (evidence < 1.25 * interval).mean() < 0.05
-        if coarser and len(np.unique(block.times)) + len(blocks) > 3:
+        if coarser and len(block.distinct_times()) + len(blocks) > 3:
             source = "--interval is" if job.options.interval else "the run was trained on"
             raise InputError(
                 f"{block.place} has a reading every {spoken(block_step)}, but {source} {spoken(interval)}.",
@@ -114,6 +114,6 @@ def find_phase(blocks: list[Block], spacing: Spacing, utc_offset: int) -> int:
         return phase
     last_minute = interval - local <= MINUTE
     plausible = set(spacing.own) == {interval} and (DAY % interval or (local % MINUTE == 0 and not last_minute))
-    if plausible and all((block.times % interval == phase).all() for block in blocks):
+    if plausible and all((block.distinct_times() % interval == phase).all() for block in blocks):
         return phase
     return -utc_offset % interval

@@ -58,8 +58,10 @@ def _is_calendar(table: Table, columns: list[int]) -> bool:
 
 
 def _sample_dates(table: Table, position: int) -> pd.DataFrame:
-    codes, distinct, _ = _dates(table.sample.iloc[:, position])
-    return distinct.iloc[codes]
+    if position not in table.sampled_dates:
+        codes, distinct, _ = _dates(table.sample.iloc[:, position])
+        table.sampled_dates[position] = distinct.iloc[codes]
+    return table.sampled_dates[position]
 
 
 def _has_dates(table: Table, position: int) -> bool:

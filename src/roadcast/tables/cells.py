@@ -1,30 +1,26 @@
 """A text file, workbook or Parquet file as a grid of text."""
 
 import csv
-import gzip
 import warnings
 import zlib
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import timedelta
 from pathlib import Path
 
-import charset_normalizer
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.csv
 import python_calamine
 from numpy.typing import NDArray
+from pandas.api.extensions import ExtensionArray
 
 from roadcast.errors import InputError, listed
+from roadcast.tables.delimited import columns_of, read_utf8, text_columns
 
 WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 PARQUET_SUFFIXES = (".parquet", ".pq")
-_EXCEL_ENCODINGS = ["utf_8", "utf_16", "cp1252", "gb2312"]
-_SEPARATORS = "\t;|, "  # Ties go to the earlier: a comma beside semicolons is a decimal mark.
 _DAMAGE = (EOFError, zlib.error, csv.Error, pa.ArrowException, python_calamine.CalamineError)
 
 
@@ -52,121 +48,52 @@ def sheet_names(path: Path | str) -> list[str]:
         return [str(name) for name in workbook.sheet_names]
 
 
-def read_cells(path: Path | str, *, encoding: str | None = None, sheet: str | None = None) -> pd.DataFrame:
-    """Every cell as stripped text, indexed by line number, without empty rows. A workbook's first sheet by default."""
+def read_cells(
+    path: Path | str, *, encoding: str | None = None, sheet: str | None = None, categorical: bool = False
+) -> pd.DataFrame:
+    """Every cell as stripped text, indexed by line number, without empty rows. A workbook's first sheet by default.
+
+    With `categorical`, columns of a text file that repeat themselves are categories: much quicker for long files.
+    """
     path = Path(path)
     with opening(path):
         if path.suffix.lower() in WORKBOOK_SUFFIXES:
-            columns, lines = _columns_of(_sheet_rows(path, sheet))
+            columns = columns_of(_sheet_rows(path, sheet))
         elif path.suffix.lower() in PARQUET_SUFFIXES:
-            columns, lines = _parquet_columns(path)
+            columns = _parquet_columns(path)
         else:
-            columns, lines = _text_columns(_utf8(path, encoding))
-    filled = np.zeros(len(lines), dtype=bool)
+            columns = text_columns(read_utf8(path, encoding), categorical)
+    filled = np.zeros(len(columns[0]) if columns else 0, dtype=bool)
     width = 0
     for position, column in enumerate(columns):
-        columns[position] = column = _unguard(pc.utf8_trim_whitespace(column))
-        has_text = np.asarray(pc.binary_length(column)) > 0
+        columns[position], has_text = _tidy(column)
         filled |= has_text
         width = position + 1 if has_text.any() else width
     if not width:
         raise EmptyTableError(f"{path} is empty.", "Export it again.")
-    cells = pd.DataFrame({i: pd.array(column, dtype="str") for i, column in enumerate(columns[:width])}, copy=False)
-    cells.index = pd.Index(lines)
+    cells = pd.DataFrame(dict(enumerate(columns[:width])), pd.RangeIndex(1, len(filled) + 1), copy=False)
     return cells if filled.all() else cells[filled]
 
 
-def _unguard(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    if not pc.any(pc.starts_with(column, "'")).as_py():
-        return column
-    return pc.replace_substring_regex(column, r"^'('*[=+\-@\t\r])", r"\1")
+def _tidy(column: pa.ChunkedArray) -> tuple[ExtensionArray, NDArray[np.bool_]]:
+    """The cells stripped of spaces and of the guard against formulas, and which of them are not empty."""
+    if pa.types.is_dictionary(column.type):
+        whole = column.unify_dictionaries().combine_chunks()
+        merged, labels = pd.factorize(_tidy(pa.chunked_array([whole.dictionary]))[0])
+        codes = np.asarray(whole.indices) if len(labels) == len(merged) else merged[np.asarray(whole.indices)]
+        cells = pd.Categorical.from_codes(codes, pd.Index(labels), validate=False)
+        return cells, cells != ""
+    column = pc.utf8_trim_whitespace(column)
+    if pc.any(pc.starts_with(column, "'")).as_py():
+        column = pc.replace_substring_regex(column, r"^'('*[=+\-@\t\r])", r"\1")
+    return pd.array(column, dtype="str"), np.asarray(pc.not_equal(column, ""))
 
 
 def blank_lines(path: Path, encoding: str | None) -> list[int]:
     """The lines of a text file that do not even hold separators."""
     if path.suffix.lower() in WORKBOOK_SUFFIXES:
         return []
-    return [number for number, line in enumerate(_utf8(path, encoding).splitlines(), 1) if not line.strip(b" ")]
-
-
-def _utf8(path: Path, encoding: str | None) -> bytes:
-    raw = path.read_bytes()
-    raw = gzip.decompress(raw) if path.suffix.lower() == ".gz" else raw
-    try:
-        text = raw.decode(encoding) if encoding else _decode(raw)
-    except (LookupError, UnicodeError) as error:
-        raise InputError(f"{path} cannot be read as {encoding}: {error}.", "Give another --encoding.") from error
-    if text is None or "\0" in text[:4096]:
-        raise InputError(f"{path} is not text in a usual encoding.", "Save it as CSV in UTF-8, or give --encoding.")
-    return text.removeprefix("\ufeff").encode()
-
-
-def _decode(raw: bytes) -> str | None:
-    matches = charset_normalizer.from_bytes(raw, cp_isolation=_EXCEL_ENCODINGS, threshold=100)
-    # Tables are not prose, so their "chaos" says little: valid UTF-8 is UTF-8, and a tie goes to Western Europe.
-    best = min(matches, key=lambda m: (m.encoding != "utf_8", m.chaos, m.encoding == "gb2312"), default=None)
-    return None if best is None else str(best)
-
-
-def _split(line: str, separator: str) -> list[str]:
-    return next(
-        csv.reader([line.strip() if separator == " " else line], delimiter=separator, skipinitialspace=True), []
-    )
-
-
-def _dialect(data: bytes) -> tuple[str, int]:
-    """The separator that cuts most of the first lines alike, and into how many cells."""
-    lines = [line.decode(errors="ignore") for line in data[: 1 << 22].splitlines()[:200] if line.strip()]
-    best = (0.0, ",", 1)
-    for separator in _SEPARATORS:
-        if separator == " " and best[0]:
-            break
-        widths = Counter(len(_split(line, separator)) for line in lines if separator in line)
-        widths.pop(1, None)
-        if widths:
-            width = max(widths, key=lambda cells: (widths[cells], cells))
-            # Commas also stand in numbers and titles, so they must cut clearly more lines than another separator.
-            score = widths.total() / (2 if separator == "," else 1) if separator != " " else widths[width]
-            if score > best[0] and (separator != " " or score > len(lines) / 2):
-                best = (score, separator, width)
-    return best[1:]
-
-
-def _text_columns(data: bytes) -> tuple[list[pa.ChunkedArray], NDArray[np.int64]]:
-    separator, width = _dialect(data)
-    if separator == " " or width == 1 or f'{separator} "'.encode() in data[: 1 << 16]:
-        # Arrow's quick parser knows neither runs of spaces nor a space before a quote.
-        return _columns_of([_split(line, separator) for line in data.decode().splitlines()])
-    ragged: dict[int, list[str]] = {}
-
-    def set_aside(row: pyarrow.csv.InvalidRow) -> str:
-        ragged[row.number] = _split(row.text, separator)
-        return "skip"
-
-    names = [str(position) for position in range(width)]
-    table = pyarrow.csv.read_csv(
-        pa.BufferReader(data if data.endswith(b"\n") else data + b"\n"),
-        pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=1 << 26),
-        pyarrow.csv.ParseOptions(
-            delimiter=separator, newlines_in_values=True, ignore_empty_lines=False, invalid_row_handler=set_aside
-        ),
-        pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string()), check_utf8=False),
-    )
-    lines = np.arange(1, len(table) + len(ragged) + 1)
-    if not ragged:
-        return table.columns, lines
-    extra, _ = _columns_of([row + [""] * (width - len(row)) for row in ragged.values()])
-    even = table.columns + [pa.chunked_array([pa.repeat(pa.scalar("", pa.large_string()), len(table))])] * len(extra)
-    aside = np.array(list(ragged))
-    order = np.argsort(np.concatenate([np.delete(lines, aside - 1), aside]), kind="stable")
-    return [pa.chunked_array(a.chunks + b.chunks).take(order) for a, b in zip(even, extra, strict=False)], lines
-
-
-def _columns_of(rows: Sequence[Sequence[str]]) -> tuple[list[pa.ChunkedArray], NDArray[np.int64]]:
-    width = max(map(len, rows), default=0)
-    padded = ([*row, *[""] * (width - len(row))] for row in rows)
-    columns = [pa.chunked_array([column], pa.large_string()) for column in zip(*padded, strict=True)]
-    return columns, np.arange(1, len(rows) + 1)
+    return [number for number, line in enumerate(read_utf8(path, encoding).splitlines(), 1) if not line.strip(b" ")]
 
 
 def _sheet_rows(path: Path, sheet: str | None) -> list[list[str]]:
@@ -185,12 +112,11 @@ def _cell_text(cell: object) -> str:
     return "" if pd.isna(cell) else str(cell)
 
 
-def _parquet_columns(path: Path) -> tuple[list[pa.ChunkedArray], NDArray[np.int64]]:
+def _parquet_columns(path: Path) -> list[pa.ChunkedArray]:
     frame = pd.read_parquet(path)
     frame = frame.reset_index(drop=frame.index.names == [None] and frame.index.dtype.kind == "i")
     texts = [[[str(name)], as_text(column)] for name, column in frame.items()]
-    columns = [pa.chunked_array([pa.array(list(part), pa.large_string()) for part in parts]) for parts in texts]
-    return columns, np.arange(1, len(frame) + 2)
+    return [pa.chunked_array([pa.array(list(part), pa.large_string()) for part in parts]) for parts in texts]
 
 
 def as_text(column: pd.Series) -> pd.Series:

@@ -11,7 +11,8 @@ from roadcast.tables.numbers import NO_VALUE
 
 _NUMBER = re.compile(r"[-+−]?[.,]?\d[\d.,'’\s]*([eE][-+]?\d+)?\s?%?")
 _DATE = re.compile(
-    r"([^\W\d]{2,10}\.?,? )?(\d{1,4}([-/.]) ?\d{1,2}\3 ?\d{1,4}(?![\d.,])|\d{4}年|\d{4}[- ][^\W\d]{3,10}[- ]\d|\d{8}[T _]\d"
+    r"([^\W\d]{2,10}\.?,? )?(\d{1,4}([-/.]) ?\d{1,2}\3 ?\d{1,4}(?![\d.,])|\d{4}年"
+    r"|\d{4}[- ][^\W\d]{3,10}[- ]\d|\d{8}[T _]\d"
     r"|\d{1,2}\.?[- /]?(de )?[^\W\d]{3,10}\.?,?[- /]?(de )?\d{2}|[^\W\d]{3,10}\.? \d{1,2}(st|nd|rd|th)?,? \d{4})"
 )
 _UNIT = re.compile(
@@ -50,12 +51,13 @@ def find_header(cells: pd.DataFrame) -> tuple[int | None, int]:
     if not above:
         return None, first
 
-    def fitness(row: int) -> tuple[bool, int, int, int]:
+    def fitness(row: int) -> tuple[bool, int, int, int, int]:
         units = sum(bool(_UNIT.fullmatch(cell)) for cell in rows[row]) * 2 >= filled[row]
         wordy = sum(
             not any(map(str.isdigit, cell)) for cell, shape in zip(rows[row], usual, strict=True) if shape == "date"
         )
-        return not units, names[row] + (rows[row][0] == ""), wordy, row
+        readings = sum(bool(re.fullmatch(r"[1-9]\d{0,2}|\d+[.,]\d+", cell)) for cell in rows[row])
+        return not units, names[row] + (rows[row][0] == ""), wordy, -readings, row
 
     header = max(above, key=fitness)
     # A row with numbers under the header is faulty data, which must not vanish as if it were a row of units.

@@ -49,15 +49,14 @@ def parse_marked_numbers(
 ) -> tuple[NDArray[np.float64], Mark | None]:
     """As `parse_numbers`, with the decimal mark where the cells show it. All the cells share one mark."""
     columns = [cells] if isinstance(cells, pd.Series) else [column for _, column in cells.items()]
-    parts = pa.table({str(i): column.astype("str").array for i, column in enumerate(columns)}).columns
-    text = pa.chunked_array([chunk for part in parts for chunk in part.chunks], pa.large_string()).fill_null("")
+    text, positions = _joined_text(columns)
     numbers, mark = _parse_plain(text)
     if numbers is None:
         distinct = pc.unique(text)
         codes = np.asarray(pc.index_in(text, distinct))
 
         def where(spelling: int) -> str:
-            column, row = divmod(int(np.argmax(codes == spelling)), len(cells))
+            column, row = divmod(int(np.argmax((codes == spelling)[positions])), len(cells))
             name = columns[column].name
             label = name + 1 if isinstance(name, int) else f"'{name}'"
             return f"{place}, line {cells.index[row]}, column {label}: '{distinct[spelling].as_py()[:60]}'"
@@ -74,7 +73,22 @@ def parse_marked_numbers(
         if not (valid := plain.str.fullmatch(f"nan|{_PLAIN}")).all():
             raise InputError(f"{where(int(np.argmin(valid)))} is not a number.", "Correct the cell, or leave it empty.")
         numbers = plain.astype("float64").to_numpy()[codes]
-    return numbers.reshape(cells.shape[::-1]).T, mark
+    return numbers[positions].reshape(cells.shape[::-1]).T, mark
+
+
+def _joined_text(columns: list[pd.Series]) -> tuple[pa.ChunkedArray, NDArray[np.intp] | slice]:
+    """The columns end to end, a category only once, and each cell's position in that."""
+    positions: list[NDArray[np.intp]] = []
+    if any(column.dtype == "category" for column in columns):
+        coded = [
+            pd.factorize(c, use_na_sentinel=False) if c.dtype == "category" else (np.arange(len(c)), c) for c in columns
+        ]
+        columns = [pd.Series(distinct) for _, distinct in coded]
+        starts = np.cumsum([0, *map(len, columns)])
+        positions = [np.add(codes, start, out=codes) for (codes, _), start in zip(coded, starts, strict=False)]
+    parts = [pa.table({"text": column.astype("str").array})["text"] for column in columns]
+    text = pa.chunked_array([chunk for part in parts for chunk in part.chunks], pa.large_string()).fill_null("")
+    return text, np.concatenate(positions) if len(positions) > 1 else positions[0] if positions else slice(None)
 
 
 def _parse_plain(text: pa.ChunkedArray) -> tuple[NDArray[np.float64] | None, Mark | None]:
