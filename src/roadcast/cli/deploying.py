@@ -1,0 +1,81 @@
+"""Putting a run to work: `serve` and `export`."""
+
+from datetime import timedelta
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from roadcast.cli.options import RunArgument, with_options
+from roadcast.cli.terminal import say, stderr, training_progress
+from roadcast.errors import InputError, import_extra
+from roadcast.options.base import parse_duration
+from roadcast.options.reading import ReadOptions
+
+_DEMO_FOLDER = Path("roadcast-demo")
+
+
+def _duration(option: str, text: str) -> timedelta:
+    try:
+        return parse_duration(text)
+    except ValueError as error:
+        raise InputError(f"{option} cannot be '{text}': {error}.") from None
+
+
+@with_options(ReadOptions)
+def serve(
+    options: dict[str, Any],
+    run: Annotated[Path | None, typer.Argument(help="The folder that `train` wrote.")] = None,
+    port: Annotated[int, typer.Option(min=0, max=65535, help="The port; 0 picks a free one.")] = 8000,
+    host: Annotated[str, typer.Option(help="The address to listen on. Any but loopback needs a token.")] = "127.0.0.1",
+    token: Annotated[
+        str | None, typer.Option(envvar="ROADCAST_TOKEN", help="The bearer token that requests must carry.")
+    ] = None,
+    store: Annotated[Path | None, typer.Option(help="The database; by default RUN.sqlite, beside the run.")] = None,
+    keep: Annotated[str, typer.Option(help="How long readings and forecasts are kept.")] = "7d",
+    max_age: Annotated[
+        str | None, typer.Option(help="Mark forecasts from older readings as stale; by default three steps.")
+    ] = None,
+    prime: Annotated[list[Path] | None, typer.Option(help="A file or folder of readings to start from.")] = None,
+    replay: Annotated[list[Path] | None, typer.Option(help="Readings to play at speed; nothing is stored.")] = None,
+    pace: Annotated[str, typer.Option(help="How long a replayed step lasts.")] = "1s",
+    demo: Annotated[bool, typer.Option("--demo", help="Replay the demo city, training on it first if needed.")] = False,
+) -> None:
+    """Take readings over HTTP, and serve forecasts, their accuracy and a live map."""
+    if (run is None) != demo:
+        raise InputError("Give either a run folder or --demo.", "For example: roadcast serve runs/city.")
+    kept, step_time = _duration("--keep", keep), _duration("--pace", pace)
+    age_limit = None if max_age is None else _duration("--max-age", max_age)
+    service = import_extra("roadcast.service", "serve")
+    if run is None:
+        run, replay = _DEMO_FOLDER / "run", [_DEMO_FOLDER / "speeds.csv"]
+        if not run.exists():
+            from roadcast.demo import run_demo
+
+            with training_progress() as observer:
+                run_demo(_DEMO_FOLDER, observer=observer)
+    service.serve(
+        run,
+        host=host,
+        port=port,
+        token=token,
+        store=store,
+        keep=kept,
+        max_age=age_limit,
+        prime=prime or None,
+        replay=replay or None,
+        pace=step_time,
+        **options,
+    )
+
+
+def export(run: RunArgument, out: Annotated[Path, typer.Option(help="The .onnx file to write.")]) -> None:
+    """Write the whole forecaster as one ONNX file, after checking that it forecasts as the run does."""
+    from roadcast.export import export_onnx
+    from roadcast.run import load
+
+    difference = export_onnx(load(run), out)
+    say(f"Wrote {out}. On made-up readings with faults it is within {difference:.1g} of the run.", console=stderr)
+
+
+COMMANDS = (serve, export)

@@ -1,0 +1,134 @@
+"""The HTTP routes."""
+
+import logging
+import sqlite3
+from importlib import metadata
+from typing import Annotated, Any
+
+import numpy as np
+import pandas as pd
+from fastapi import Depends, FastAPI, HTTPException, Query, Request, Response
+from fastapi.concurrency import run_in_threadpool
+from fastapi.responses import JSONResponse
+from fastapi.security import HTTPBearer
+from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Histogram, ProcessCollector, generate_latest
+from pydantic import BaseModel, Field, TypeAdapter
+
+from roadcast.errors import InputError
+from roadcast.ingest import parse_time
+from roadcast.service import live_map
+from roadcast.service.accuracy import Accuracy
+from roadcast.service.batch import Reading
+from roadcast.service.guard import Guard
+from roadcast.service.health import Health, Metrics, health_of
+from roadcast.service.live import Live, Receipt
+from roadcast.service.timeline import time_of
+
+log = logging.getLogger(__name__)
+
+_MOST_LISTED = 2_000_000
+_BATCH_SCHEMA = {"type": "array", "items": TypeAdapter(Reading).json_schema()}
+_BATCH_BODY = {"requestBody": {"required": True, "content": {"application/json": {"schema": _BATCH_SCHEMA}}}}
+
+
+class ForecastRow(BaseModel):
+    """A row of the forecast table."""
+
+    sensor: str
+    issued: str
+    time: str
+    forecast: float
+    lower: float
+    upper: float
+    status: str = Field(description="ok, or how the sensor's input was lacking.")
+    stale: bool = Field(description="By the wall clock, the readings are older than --max-age.")
+
+
+def create_app(live: Live, token: str | None = None, is_replay: bool = False) -> FastAPI:
+    """The ASGI application. It holds state, so it must run in one process."""
+    app = FastAPI(
+        title="roadcast",
+        version=metadata.version("roadcast"),
+        redoc_url=None,
+        dependencies=[Depends(HTTPBearer(auto_error=False))] if token else None,  # For the docs; Guard enforces it.
+    )
+    app.add_middleware(Guard, token=token, public={"/docs", "/openapi.json", *live_map.FILES})
+    app.include_router(live_map.routes(live, is_replay))
+    registry = CollectorRegistry()
+    registry.register(Metrics(live))
+    ProcessCollector(registry=registry)
+    seconds = Histogram("roadcast_request_seconds", "Time to take in or answer.", ["route"], registry=registry)
+    record = live.run.record
+
+    @app.exception_handler(InputError)
+    def refuse(request: Request, error: InputError) -> JSONResponse:
+        return JSONResponse({"detail": str(error)}, 422)
+
+    @app.exception_handler(sqlite3.Error)
+    def fail(request: Request, error: sqlite3.Error) -> JSONResponse:
+        log.error("The store failed: %s.", error)
+        return JSONResponse({"detail": f"The store failed: {error}. Check its disk, and send the request again."}, 503)
+
+    @app.post("/readings", openapi_extra=_BATCH_BODY)
+    async def post_readings(request: Request) -> Receipt:
+        """Readings in any order. A malformed batch is refused whole, with its first bad row, counted from 1."""
+        body = await request.body()
+        with seconds.labels("readings").time():
+            return await run_in_threadpool(live.post, body)
+
+    @app.get("/readings", response_model=list[Reading])
+    def get_readings(
+        first: Annotated[str | None, Query(alias="from")] = None, last: Annotated[str | None, Query(alias="to")] = None
+    ) -> Response:
+        """The stored readings, unbinned, with both ends included."""
+        start = time_of(parse_time(first, live.timeline.zone, "from")) if first else -(2**62)
+        stop = time_of(parse_time(last, live.timeline.zone, "to")) + 1 if last else 2**62
+        rows = live.stored(start, stop, _MOST_LISTED + 1)
+        if len(rows) > _MOST_LISTED:
+            raise InputError(f"That is over {_MOST_LISTED:,} readings.", "Narrow it with 'from' and 'to'.")
+        stamps, codes = np.unique(rows["time"], return_inverse=True)
+        table = {
+            "sensor": np.array(record.sensors, dtype=object)[rows["sensor"]],
+            "time": np.array([live.timeline.text(stamp) for stamp in stamps.tolist()], dtype=object)[codes],
+            "value": rows["value"],
+            "quantity": np.array([quantity.name for quantity in record.quantities], dtype=object)[rows["channel"]],
+        }
+        return _json_rows(pd.DataFrame(table))
+
+    @app.get("/forecast", response_model=list[ForecastRow], responses={409: {"description": "No usable reading yet."}})
+    def get_forecast(sensor: Annotated[list[str] | None, Query(description="Only these sensors.")] = None) -> Response:
+        """The forecast table from the newest readings. The header `X-Data-Age-Seconds` gives their age."""
+        if unknown := sorted(set(sensor or ()) - set(record.sensors)):
+            raise HTTPException(404, f"The run has no sensor '{unknown[0]}'.")
+        with seconds.labels("forecast").time():
+            issue = live_map.current(live)
+            table = issue.table[issue.table["sensor"].isin(sensor)] if sensor else issue.table
+            texts = {name: _iso(table[name]) for name in ("issued", "time")}
+            age = {"X-Data-Age-Seconds": f"{live.age(issue).total_seconds():.0f}"}
+            return _json_rows(table.assign(**texts, stale=live.is_stale(issue)), age)
+
+    @app.get("/health")
+    def get_health() -> Health:
+        """The clock, the age of the data, and any warning."""
+        return health_of(live)
+
+    @app.get("/accuracy")
+    def get_accuracy() -> Accuracy:
+        """How the last day's forecasts fared, and whether accuracy or coverage has drifted."""
+        return live.accuracy()
+
+    @app.get("/metrics", response_class=Response)
+    def get_metrics() -> Response:
+        """For Prometheus."""
+        return Response(generate_latest(registry), media_type=CONTENT_TYPE_LATEST)
+
+    return app
+
+
+def _iso(times: pd.Series) -> pd.Categorical:
+    codes, distinct = pd.factorize(times)
+    return pd.Categorical.from_codes(codes, [time.isoformat() for time in distinct])
+
+
+def _json_rows(table: pd.DataFrame, headers: dict[str, Any] | None = None) -> Response:
+    return Response(table.to_json(orient="records", double_precision=7), 200, headers, "application/json")

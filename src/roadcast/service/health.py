@@ -1,0 +1,80 @@
+"""The service's state, as JSON and as Prometheus metrics."""
+
+from collections.abc import Iterator
+
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+from pydantic import BaseModel, Field
+
+from roadcast.errors import InputError
+from roadcast.forecast_table import STATUSES
+from roadcast.service.live import Live
+
+
+class Health(BaseModel, frozen=True):
+    """The service is up whenever it answers; `stale` and `drift` say whether its forecast can be trusted."""
+
+    status: str = "ok"
+    model: str
+    clock: str | None = Field(description="The newest accepted reading.")
+    issued: str | None = Field(description="The step of the current forecast; null if there is none.")
+    age_seconds: float | None = Field(description="By the wall clock, since that step ended.")
+    stale: bool = Field(description="The age is over --max-age, or there is no forecast.")
+    sensors: dict[str, int] = Field(description="How many sensors have each status.")
+    drift: str = Field(description="The state in /accuracy.")
+    warnings: list[str]
+
+
+def health_of(live: Live) -> Health:
+    accuracy = live.accuracy()
+    warnings = [*accuracy.findings.values(), *filter(None, [live.warning])]
+    try:
+        issue = live.forecast()
+    except InputError as error:
+        issue, warnings = None, [str(error), *warnings]
+    return Health(
+        model=live.run.record.chosen,
+        clock=live.clock,
+        issued=live.timeline.text(issue.time) if issue else None,
+        age_seconds=round(live.age(issue).total_seconds()) if issue else None,
+        stale=issue is None or live.is_stale(issue),
+        sensors={status: issue.statuses.count(status) if issue else 0 for status in STATUSES},
+        drift=accuracy.state,
+        warnings=warnings,
+    )
+
+
+class Metrics(Collector):
+    """Read from the service at each scrape."""
+
+    def __init__(self, live: Live) -> None:
+        self.live = live
+
+    def collect(self) -> Iterator[Metric]:
+        health, accuracy = health_of(self.live), self.live.accuracy()
+        readings = CounterMetricFamily("roadcast_readings", "Posted readings, by their fate.", labels=["fate"])
+        for fate, count in dict(self.live.counts).items():
+            readings.add_metric([fate], count)
+        yield readings
+        yield GaugeMetricFamily("roadcast_stale", "1 if the forecast is stale, or there is none.", health.stale)
+        if health.age_seconds is not None:
+            yield GaugeMetricFamily("roadcast_data_age_seconds", "Since the forecast's step ended.", health.age_seconds)
+        yield _gauges("roadcast_sensors", "Sensors, by status.", "status", dict(health.sensors))
+        drifts = {kind: float(kind in accuracy.findings) for kind in ("accuracy", "coverage")}
+        yield _gauges("roadcast_drift", "1 if this has drifted from the run's test.", "of", dict(drifts))
+        for name, meaning in {
+            "mae": "The forecasts' MAE over the last day.",
+            "last_value_mae": "Last value's MAE over the last day.",
+            "coverage": "The share of the last day's readings inside their range.",
+            "test_mae": "The run's MAE in its test.",
+        }.items():
+            tallies = {"pooled": accuracy.pooled} | accuracy.leads
+            yield _gauges(f"roadcast_{name}", meaning, "lead", {at: getattr(t, name) for at, t in tallies.items()})
+
+
+def _gauges(name: str, meaning: str, label: str, values: dict[str, float | None]) -> Metric:
+    family = GaugeMetricFamily(name, meaning, labels=[label])
+    for key, value in values.items():
+        if value is not None:
+            family.add_metric([key], value)
+    return family

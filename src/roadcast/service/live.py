@@ -1,0 +1,241 @@
+"""A run, its store and its clock: the service without the HTTP."""
+
+import contextlib
+import threading
+from collections import Counter
+from dataclasses import dataclass
+from datetime import timedelta
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from pydantic import BaseModel, Field
+
+from roadcast.data.series import Series
+from roadcast.errors import InputError, listed
+from roadcast.ingest.spacing import DAY, HOUR, milliseconds
+from roadcast.models.predict import predict
+from roadcast.readings import Readings
+from roadcast.run import Run
+from roadcast.service import accuracy
+from roadcast.service.batch import parse_batch
+from roadcast.service.clock import Clock
+from roadcast.service.recent import Recent
+from roadcast.service.store import ROW, Store
+from roadcast.service.timeline import Timeline, time_of
+
+KEEP = timedelta(days=7)
+_STALE_STEPS = 3
+
+
+class Receipt(BaseModel, frozen=True):
+    """What became of a batch. The `accepted` and the `held` readings are on disk."""
+
+    accepted: int
+    held: int = Field(description="Dated far ahead of the rest: unused until the clock gets there.")
+    future: int = Field(description="Dated after the wall clock, and dropped.")
+    expired: int = Field(description="Older than what is kept, and dropped.")
+    missing: int = Field(description="Nulls and error codes.")
+    unknown_sensors: list[str]
+    clock: str | None
+    notes: list[str]
+
+
+@dataclass(frozen=True, eq=False)
+class Issue:
+    """The forecast table from the step `time`, and the cleaned readings that end with that step."""
+
+    time: int
+    table: pd.DataFrame
+    readings: Readings
+
+    @cached_property
+    def floats(self) -> NDArray[np.float32]:
+        """`[lead, (forecast, lower, upper), sensor]`."""
+        columns = self.table[["forecast", "lower", "upper"]].to_numpy()
+        return columns.reshape(len(self.readings.sensors), -1, 3).transpose(1, 2, 0)
+
+    @cached_property
+    def statuses(self) -> list[str]:
+        """Of each sensor."""
+        return self.table["status"].iloc[:: len(self.floats)].tolist()
+
+
+class Live:
+    """Safe to call from several threads. Without a `store` nothing outlasts the process."""
+
+    def __init__(
+        self,
+        run: Run,
+        store: Path | None = None,
+        *,
+        keep: timedelta = KEEP,
+        max_age: timedelta | None = None,
+        timezone: str | None = None,
+    ) -> None:
+        self.run, record = run, run.record
+        self.timeline = timeline = Timeline.of(record.recipe, timezone)
+        self.max_age = max_age or _STALE_STEPS * record.task.interval
+        lookback = max(run.forecaster.lookback, run.forecasters["last-value"].lookback, record.task.history)
+        self.steps_needed = lookback + run.cleaner.stuck_steps
+        self._keep = max(milliseconds(keep), accuracy.PERIOD, (self.steps_needed + 1) * timeline.interval)
+        self._store = Store(store, record)
+        self._recent = Recent(self._store, record, timeline)
+        self._lock = threading.RLock()
+        self._clock = Clock(*self._store.fact("clock") or ())
+        self._issue: Issue | InputError | None = None  # None when readings have come since it was made.
+        self._accuracy: accuracy.Accuracy | None = None
+        self._unscored: set[int] = set()
+        self._largest = np.zeros(len(record.quantities), dtype=np.float32)
+        self.counts: Counter[str] = Counter()
+        if (clock := self._clock.time) is not None:  # A kill may have come between storing and scoring.
+            self._unscored = self._store.forecast_times(clock - record.task.horizon * timeline.interval, clock + DAY)
+
+    def close(self) -> None:
+        with self._lock:
+            self._store.close()
+
+    @property
+    def clock(self) -> str | None:
+        return None if self._clock.time is None else self.timeline.text(self._clock.time)
+
+    def post(self, body: bytes) -> Receipt:
+        """Take a JSON list of readings. If it is malformed, none of it is stored."""
+        batch = parse_batch(body, self.run.record, self.timeline, self._clock.time, self._largest)
+        with self._lock:
+            fates = self._take(batch.rows, whole=False)
+            counts = {fate: int(mask.sum()) for fate, mask in fates.items()} | {"missing": batch.missing}
+            self.counts.update(counts)
+            notes = [
+                f"{Receipt.model_fields[fate].description} Rows: {listed(batch.numbers[mask].tolist())}."
+                for fate, mask in fates.items()
+                if fate != "accepted" and counts[fate]
+            ]
+            return Receipt(**counts, unknown_sensors=batch.unknown_sensors, clock=self.clock, notes=notes)
+
+    def prime(self, readings: Readings, trusted: bool = False) -> None:
+        """Take readings that are on the run's grid. `trusted` ones set the clock, however far they move it."""
+        readings = readings.select(self.run.record.sensors)
+        active, interval = readings.active_rows(), self.timeline.interval
+        # Counted in steps with readings, so that a stray one at the end does not push the rest out.
+        first = int(active[-min(len(active), self._keep // interval)]) if len(active) else len(readings)
+        steps, sensors, channels = np.nonzero(~np.isnan(values := readings.values[first:]))
+        rows = np.empty(len(steps), ROW)
+        rows["time"] = time_of(readings.start) + (first + steps) * interval
+        rows["sensor"], rows["channel"], rows["value"] = sensors, channels, values[steps, sensors, channels]
+        with self._lock:
+            self._take(rows, whole=True, trusted=trusted)
+
+    def _take(self, rows: NDArray[np.void], whole: bool, trusted: bool = False) -> dict[str, NDArray[np.bool_]]:
+        times, old = rows["time"], self._clock
+        future = times > (np.inf if trusted else self._latest_possible())
+        if trusted and len(rows):
+            new = Clock(int(times.max()), settled=True)
+        else:
+            new = old.after(rows[~future], self._store.readings, self._reporting, self.timeline)
+        held = ~future & (times > (np.inf if new.time is None else new.time))
+        oldest = self.timeline.step_of(new.time) - self._keep if new.time is not None and new.settled else None
+        expired = times < (-np.inf if oldest is None else oldest)
+        if (
+            old.time is not None
+            and new.time is not None
+            and self._recent.step_of(new.time) > self._recent.step_of(old.time)
+        ):
+            # Issue the ending step's forecast even if nobody asked for it, so that it is scored.
+            with contextlib.suppress(InputError):
+                self.forecast()
+        if len(kept := rows[~future & ~expired]):
+            self._store.add(kept, whole, [new.time, new.settled], oldest)
+            self._unscored |= self._recent.forget(kept["time"])
+            self._clock, self._issue = new, None
+            if oldest is not None:
+                self._recent.keep_from(oldest)
+        return {"accepted": ~(future | held | expired), "held": held, "future": future, "expired": expired}
+
+    def _latest_possible(self) -> float:
+        """The wall clock with room for a wrong zone; no limit for a run on simulated future days."""
+        limit = self.timeline.now() + self.timeline.interval + (HOUR // 2 if self.timeline.local_zone else DAY)
+        return np.inf if time_of(pd.Timestamp(self.run.record.evaluation.last)) > limit else limit
+
+    def _reporting(self) -> int:
+        """How many sensors have a reading in the history before the clock."""
+        assert self._clock.time is not None
+        first = self._clock.time - self.run.record.task.history * self.timeline.interval
+        return len(np.unique(self._store.readings(first, self._clock.time + 1)["sensor"]))
+
+    def forecast(self) -> Issue:
+        """From the newest step with a usable reading. An `InputError` says why there is none."""
+        with self._lock:
+            if self._issue is None:
+                try:
+                    self._issue = self._issue_anew()
+                except InputError as error:
+                    self._issue = error
+            if isinstance(self._issue, InputError):
+                raise InputError(self._issue.problem, self._issue.hint)
+            return self._issue
+
+    def _issue_anew(self) -> Issue:
+        clock, interval, run = self._clock.time, self.timeline.interval, self.run
+        if clock is not None:
+            self._recent.judge_feed(clock - self.steps_needed * interval, clock + 1)
+            self._score(self._recent.step_of(clock))
+        last = None if clock is None else self._recent.step_of(clock)
+        while last is not None:
+            raw = self._recent.readings(last, self.steps_needed)
+            cleaned = run.cleaner.apply(raw)[0]
+            active = cleaned.active_rows()
+            if len(active) and active[-1] == len(raw) - 1:
+                break
+            # The newest steps may hold only faults, or a part of a count.
+            stop = time_of(raw.start) + (int(active[-1]) + 1 if len(active) else 0) * interval
+            newest = self._store.newest_before(stop - self._recent.shift)
+            last = None if newest is None else self._recent.step_of(newest)
+        if last is None:
+            raise InputError("There is no usable reading yet.", "Post some to /readings, or start with --prime.")
+        issue = Issue(last, run.forecast(raw), cleaned)
+        baseline = run.forecasters["last-value"]
+        last_value = predict(baseline, Series(cleaned, run.record.task, baseline.lookback), active[-1:])[0, :, :, 0]
+        times = [last + lead * interval for lead in range(1, run.record.task.horizon + 1)]
+        self._store.add_forecast(times, np.concatenate([issue.floats, last_value.numpy()[:, None]], axis=1))
+        self._recent.keep_from(time_of(raw.start))
+        self._largest = np.fmax.reduce(raw.values, axis=(0, 1), initial=0)
+        return issue
+
+    def _score(self, newest: int) -> None:
+        """Score what was forecast for the steps that have had readings since the last time."""
+        due, rows = {step for step in self._unscored if step <= newest}, []
+        for step in due & self._store.forecast_times(min(due, default=newest), newest + 1):
+            truth = self.run.cleaner.apply(self._recent.readings(step, self.run.cleaner.stuck_steps + 1))[0].target[-1]
+            rows += [(step, lead, *accuracy.sums(floats, truth)) for lead, floats in self._store.forecasts_of(step)]
+        self._store.add_scores(rows)
+        self._unscored -= due
+        self._accuracy = None
+
+    def accuracy(self) -> accuracy.Accuracy:
+        with self._lock:
+            with contextlib.suppress(InputError):
+                self.forecast()
+            if self._accuracy is None:
+                rows = self._store.scores((self._clock.time or 0) - accuracy.PERIOD + 1)
+                self._accuracy = accuracy.judge(rows, self.run.record, self.timeline)
+            return self._accuracy
+
+    def age(self, issue: Issue) -> timedelta:
+        """By the wall clock, since the end of the step that the forecast was issued from."""
+        return timedelta(milliseconds=max(0, self.timeline.now() - issue.time - self.timeline.interval))
+
+    def is_stale(self, issue: Issue) -> bool:
+        return self.age(issue) > self.max_age
+
+    @property
+    def warning(self) -> str | None:
+        """What looks wrong with the feed."""
+        return self._recent.warning
+
+    def stored(self, first: int, stop: int, most: int) -> NDArray[np.void]:
+        """The readings on disk from `first` up to `stop`, unbinned."""
+        with self._lock:
+            return self._store.readings(first, stop, most=most)

@@ -1,0 +1,116 @@
+"""Starting the service: where it listens, where it stores, and what it is fed from a file."""
+
+import contextlib
+import logging
+import re
+import socket
+import threading
+from datetime import timedelta
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import uvicorn
+
+from roadcast.errors import InputError, listed
+from roadcast.ingest import Source, read_readings
+from roadcast.options.reading import ReadOptions
+from roadcast.readings import Readings
+from roadcast.run import Run, load
+from roadcast.service.app import create_app
+from roadcast.service.guard import is_loopback
+from roadcast.service.live import KEEP, Live
+from roadcast.service.timeline import time_of
+
+log = logging.getLogger(__name__)
+
+
+def serve(
+    folder: Path | str,
+    *,
+    host: str = "127.0.0.1",
+    port: int = 8000,
+    token: str | None = None,
+    store: Path | str | None = None,
+    keep: timedelta = KEEP,
+    max_age: timedelta | None = None,
+    prime: Source | None = None,
+    replay: Source | None = None,
+    pace: timedelta = timedelta(seconds=1),
+    **options: Any,
+) -> None:
+    """Serve the run in `folder` until interrupted. `options` are reading options, for `prime` and `replay`."""
+    if not token and not is_loopback(host):
+        raise InputError(
+            f"--host {host} lets other machines post readings, so it needs a token.",
+            "Set ROADCAST_TOKEN or --token to a long random text.",
+        )
+    if token and not re.fullmatch(r"[!-~]+", token):
+        raise InputError(
+            "The token cannot be sent in a header.", "Use ASCII letters, digits and signs, without spaces."
+        )
+    if replay is not None and (store or prime is not None):
+        raise InputError("A replay starts afresh and stores nothing.", "Leave out --store and --prime.")
+    run, reading = load(folder), ReadOptions.parse(options)
+    folder = Path(folder).resolve()
+    path = None if replay is not None else Path(store or folder.with_name(f"{folder.name}.sqlite"))
+    with contextlib.ExitStack() as resources:
+        live = Live(run, path, keep=keep, max_age=max_age, timezone=reading.timezone)
+        resources.callback(live.close)
+        if prime is not None:
+            live.prime(_read(run, prime, reading))
+        if replay is not None:
+            stop = threading.Event()
+            player = threading.Thread(target=play, args=(live, _read(run, replay, reading), pace, stop))
+            player.start()
+            resources.callback(player.join)
+            resources.callback(stop.set)
+        config = uvicorn.Config(create_app(live, token, replay is not None), log_level="warning", ws="none")
+        listener = resources.enter_context(_listen(host, port))
+        address = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
+        log.info("The map is at %s/. %s", address, f"Readings are stored in {path}." if path else "This is a replay.")
+        with contextlib.suppress(KeyboardInterrupt):
+            uvicorn.Server(config).run([listener])
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    try:
+        listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    except OSError as error:
+        raise InputError(
+            f"Cannot listen on {host}, port {port}: {error.strerror}.", "Choose another --port or --host."
+        ) from None
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # Else each small reply waits 40 ms for an ACK.
+    return listener
+
+
+def _read(run: Run, source: Source, options: ReadOptions) -> Readings:
+    """As `Run.read`, but not yet cleaned: the cleaner is applied at each forecast."""
+    readings, recipe = read_readings(source, options, run.record.recipe).readings, run.record.recipe
+    if readings.interval != recipe.interval:
+        raise InputError("--interval differs from the run's.", "Leave it out: the run knows its own.")
+    unknown = sorted(set(readings.sensors) - set(run.record.sensors))
+    readings = readings.select(run.record.sensors)
+    if not len(readings.active_rows()):
+        raise InputError(
+            f"The readings hold no value for any of the run's sensors ({listed(run.record.sensors, 4)}).",
+            "Give readings with the ids that the run was trained on.",
+        )
+    if unknown:
+        log.warning("These sensors are not in the run, and are ignored: %s.", listed(unknown, 20))
+    return readings
+
+
+def play(live: Live, readings: Readings, pace: timedelta, stop: threading.Event) -> None:
+    """Feed one step with readings after another, from the first that the run was not fitted on, if there is one."""
+    active = readings.active_rows()
+    fitted_to = time_of(pd.Timestamp(live.run.record.periods["validation"].last))
+    unseen = np.flatnonzero(time_of(readings.start) + active * live.timeline.interval > fitted_to)
+    first = max(int(unseen[0]) if len(unseen) else 0, min(live.run.record.task.history, len(active) - 1))
+    live.prime(readings.rows(max(0, active[first] - live.steps_needed), active[first] + 1), trusted=True)
+    for row in active[first + 1 :]:
+        if stop.wait(pace.total_seconds()):
+            return
+        live.prime(readings.rows(row, row + 1), trusted=True)
+    log.info("The replay has reached its last reading.")

@@ -1,0 +1,174 @@
+"""The service's SQLite database. What a method has written when it returns survives a kill or a power cut."""
+
+import hashlib
+import json
+import sqlite3
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from filelock import FileLock, Timeout
+from numpy.typing import NDArray
+
+from roadcast.errors import InputError
+from roadcast.record import Record
+
+FORMAT = 1
+_APPLICATION_ID = int.from_bytes(b"road")
+# `sensor` is a position in the run's sensors, and `channel` in its quantities.
+ROW = np.dtype([("time", "i8"), ("sensor", "i4"), ("channel", "i4"), ("value", "f4")])
+_ROWS_AT_ONCE = 50_000
+
+# Sensors go by their ids, and forecasts by their run, so that a refreshed run can take over the file.
+# A `whole` reading came from a file, and is already binned into its step.
+_SCHEMA = f"""
+BEGIN;
+CREATE TABLE facts (name TEXT PRIMARY KEY, json TEXT NOT NULL);
+CREATE TABLE sensors (number INTEGER PRIMARY KEY, id TEXT UNIQUE NOT NULL);
+CREATE TABLE runs (number INTEGER PRIMARY KEY, sha256 TEXT UNIQUE NOT NULL, sensors TEXT NOT NULL);
+CREATE TABLE readings (
+    time INTEGER, sensor INTEGER REFERENCES sensors, channel INTEGER, whole INTEGER, value REAL,
+    PRIMARY KEY (time, sensor, channel, whole, value)
+) WITHOUT ROWID;
+CREATE TABLE forecasts (
+    time INTEGER, run INTEGER REFERENCES runs, lead INTEGER, floats BLOB, PRIMARY KEY (time, run, lead)
+);
+CREATE TABLE scores (
+    time INTEGER, run INTEGER REFERENCES runs, lead INTEGER,
+    count INTEGER, error REAL, last_value_error REAL, covered INTEGER, PRIMARY KEY (time, run, lead)
+) WITHOUT ROWID;
+PRAGMA application_id = {_APPLICATION_ID};
+PRAGMA user_version = {FORMAT};
+COMMIT;
+"""
+
+
+class Store:
+    """One run's view of the file, or of memory if `path` is None. The caller keeps threads apart."""
+
+    def __init__(self, path: Path | None, record: Record) -> None:
+        self._path, self._lock = path, None
+        if path:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            self._lock = FileLock(f"{path.resolve()}.lock", thread_local=False)
+        self._db = sqlite3.connect(":memory:", check_same_thread=False)
+        try:
+            if path and self._lock:
+                self._lock.acquire(timeout=0)
+                self._db.close()
+                self._db = sqlite3.connect(path.resolve(), check_same_thread=False)
+            self._open()
+            with self._db:
+                self._enrol(record)
+        except (Timeout, sqlite3.Error, InputError) as error:
+            self.close()
+            cause = "another service is using it" if isinstance(error, Timeout) else str(error)
+            raise InputError(f"The store {path} cannot be used: {cause}.", "Give another file with --store.") from None
+
+    def close(self) -> None:
+        self._db.close()
+        if self._lock:
+            self._lock.release()
+
+    def _value(self, query: str, *arguments: Any) -> Any:
+        return next(self._db.execute(query, arguments), (None,))[0]
+
+    def _open(self) -> None:
+        if not self._value("SELECT count(*) FROM sqlite_master"):
+            self._db.executescript(_SCHEMA)
+        if self._value("PRAGMA application_id") != _APPLICATION_ID:
+            raise InputError("it is another program's database")
+        if (version := self._value("PRAGMA user_version")) != FORMAT:
+            raise InputError(f"it has format {version}, and this roadcast reads format {FORMAT}")
+        self._db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA journal_size_limit = 0;")
+
+    def _enrol(self, record: Record) -> None:
+        recipe = record.recipe.model_dump(mode="json")
+        named = ", ".join(" ".join(filter(None, (q.kind or q.name, q.unit))) for q in record.quantities)
+        feed = f"{named} every {recipe['interval']} in {recipe['zone'] or 'local time'}"
+        if (held := self.fact("feed") or feed) != feed:
+            raise InputError(f"it holds {held}, but the run takes {feed}")
+        self._set_fact("feed", feed)
+        known = {sensor for (sensor,) in self._db.execute("SELECT id FROM sensors")}
+        if known and known.isdisjoint(record.sensors):
+            raise InputError("it belongs to a network that has none of this run's sensors")
+        self._db.executemany("INSERT OR IGNORE INTO sensors (id) VALUES (?)", zip(record.sensors))
+        numbers = dict(self._db.execute("SELECT id, number FROM sensors"))
+        self._numbers = np.array([numbers[sensor] for sensor in record.sensors])
+        self._positions = np.full(max(numbers.values()) + 1, -1)
+        self._positions[self._numbers] = np.arange(len(record.sensors))
+        digest = hashlib.sha256(record.model_dump_json().encode()).hexdigest()
+        run = (digest, json.dumps(record.sensors))
+        self._db.execute("INSERT OR IGNORE INTO runs (sha256, sensors) VALUES (?, ?)", run)
+        self._run = self._value("SELECT number FROM runs WHERE sha256 = ?", digest)
+
+    def fact(self, name: str) -> Any:
+        return json.loads(self._value("SELECT json FROM facts WHERE name = ?", name) or "null")
+
+    def _set_fact(self, name: str, value: Any) -> None:
+        self._db.execute("REPLACE INTO facts VALUES (?, ?)", (name, json.dumps(value)))
+
+    def add(self, rows: NDArray[np.void], whole: bool, clock: Any, expire_before: int | None) -> None:
+        """Store readings and the clock that they lead to, all or nothing. A whole reading replaces an earlier one."""
+        with self._db:
+            for first in range(0, len(rows), _ROWS_AT_ONCE):
+                part = rows[first : first + _ROWS_AT_ONCE]
+                keys = part["time"].tolist(), self._numbers[part["sensor"]].tolist(), part["channel"].tolist()
+                if whole:
+                    earlier = "DELETE FROM readings WHERE time = ? AND sensor = ? AND channel = ? AND whole = 1"
+                    self._db.executemany(earlier, zip(*keys, strict=True))
+                self._db.executemany(
+                    f"INSERT OR IGNORE INTO readings VALUES (?, ?, ?, {int(whole)}, ?)",
+                    zip(*keys, part["value"].tolist(), strict=True),
+                )
+            self._set_fact("clock", clock)
+            for table in ("readings", "forecasts", "scores") if expire_before is not None else ():
+                self._db.execute(f"DELETE FROM {table} WHERE time < ?", (expire_before,))
+
+    def readings(self, first: int, stop: int, whole: bool | None = None, most: int = -1) -> NDArray[np.void]:
+        """The run's readings from `first` up to `stop`. Different values for one time and sensor are averaged."""
+        which = "" if whole is None else f"AND whole = {int(whole)}"
+        query = f"""SELECT time, sensor, channel, avg(value) FROM readings
+            WHERE time >= ? AND time < ? {which} GROUP BY time, sensor, channel LIMIT ?"""
+        return self._rows(self._db.execute(query, (first, stop, most)))
+
+    def newest_posted(self, first: int, stop: int, count: int) -> NDArray[np.void]:
+        """The last `count` posted readings of the forecast quantity in that time."""
+        query = """SELECT time, sensor, channel, value FROM readings
+            WHERE time >= ? AND time < ? AND whole = 0 AND channel = 0 ORDER BY time DESC LIMIT ?"""
+        return self._rows(self._db.execute(query, (first, stop, count)))
+
+    def newest_before(self, stop: int) -> int | None:
+        return self._value("SELECT max(time) FROM readings WHERE time < ?", stop)
+
+    def _rows(self, cursor: sqlite3.Cursor) -> NDArray[np.void]:
+        rows = np.fromiter(cursor, ROW)
+        rows["sensor"] = self._positions[rows["sensor"]]
+        return rows[rows["sensor"] >= 0]
+
+    def add_forecast(self, times: list[int], floats: NDArray[np.float32]) -> None:
+        """`[lead, (forecast, lower, upper, last value), sensor]`, in place of any issued at the same step."""
+        rows = [(time, self._run, lead + 1, floats[lead].astype("<f4").tobytes()) for lead, time in enumerate(times)]
+        with self._db:
+            self._db.executemany("REPLACE INTO forecasts VALUES (?, ?, ?, ?)", rows)
+
+    def forecast_times(self, first: int, stop: int) -> set[int]:
+        query = "SELECT DISTINCT time FROM forecasts WHERE time >= ? AND time < ? AND run = ?"
+        return {time for (time,) in self._db.execute(query, (first, stop, self._run))}
+
+    def forecasts_of(self, time: int) -> Iterator[tuple[int, NDArray[np.float32]]]:
+        """The lead and the floats of each forecast that was issued for this step."""
+        query = "SELECT lead, floats FROM forecasts WHERE time = ? AND run = ?"
+        for lead, floats in self._db.execute(query, (time, self._run)):
+            yield lead, np.frombuffer(floats, "<f4").reshape(4, -1)
+
+    def add_scores(self, rows: list[tuple[int, int, int, float, float, int]]) -> None:
+        """Time, lead, and sums over the sensors: readings, the errors of forecast and last value, readings covered."""
+        with self._db:
+            self._db.executemany(f"REPLACE INTO scores VALUES (?, {self._run}, ?, ?, ?, ?, ?)", rows)
+
+    def scores(self, first: int) -> list[tuple[int, int, int, float, float, int]]:
+        query = """SELECT time, lead, count, error, last_value_error, covered FROM scores
+            WHERE time >= ? AND run = ? AND count > 0"""
+        return self._db.execute(query, (first, self._run)).fetchall()
