@@ -119,3 +119,6 @@ def demo(
     say("The same job, by hand:")
     say(f"  roadcast train {out / 'speeds.csv'} --sensors {out / 'sensors.csv'} --out my-run")
     say(f"  roadcast forecast my-run {out / 'speeds.csv'}")
+
+
+COMMANDS = (demo, train, forecast, backtest)

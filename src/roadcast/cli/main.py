@@ -8,13 +8,15 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from roadcast.cli import forecasting
+from roadcast.cli import deploying, forecasting, reporting, studying
 from roadcast.cli.terminal import say, show_log, stderr
 from roadcast.errors import InputError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-for command in (forecasting.demo, forecasting.train, forecasting.forecast, forecasting.backtest):
-    app.command()(command)
+for module in (forecasting, reporting, studying, deploying):
+    for command in module.COMMANDS:
+        app.command()(command)
+app.add_typer(studying.datasets_app, name="datasets")
 
 
 def _print_version(wanted: bool) -> None:

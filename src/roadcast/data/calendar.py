@@ -22,7 +22,7 @@ def calendar_of(times: pd.DatetimeIndex, country: str | None = None) -> NDArray[
     local = times.tz_localize(None)
     days = local.to_numpy().astype("datetime64[D]")
     holiday = np.isin(days, _holidays(country, local.year.unique())) if country else np.zeros(len(days))
-    columns = [local.hour * 60 + local.minute, local.dayofweek, holiday, days]
+    columns = [local.hour * 60 + local.minute, local.day_of_week, holiday, days]
     return np.stack([np.asarray(column).astype(np.int64) for column in columns], axis=1)
 
 

@@ -20,7 +20,7 @@ _QUANTILE_WEIGHT = 0.5
 
 
 def masked_loss(forecast: Tensor, truth: Tensor, options: TrainingOptions, level: float = 0.9) -> Tensor:
-    """The mean loss of `[window, horizon, node, 1 or 3]` where `truth` is not NaN; 0 if it is NaN throughout."""
+    """The mean loss of `[..., window, horizon, node, 1 or 3]` where `truth` is not NaN; 0 if it is all NaN."""
     observed = 1 - truth.isnan().float()
     point, *bounds = forecast.unbind(-1)
     truth = truth.nan_to_num()
@@ -31,13 +31,13 @@ def masked_loss(forecast: Tensor, truth: Tensor, options: TrainingOptions, level
         case "mse":
             losses = error.square()
         case "huber":
-            losses = functional.smooth_l1_loss(point, truth, reduction="none", beta=0.5)
+            losses = functional.smooth_l1_loss(point, truth.expand_as(point), reduction="none", beta=0.5)
     for bound, quantile in zip(bounds, [(1 - level) / 2, (1 + level) / 2], strict=False):
         shortfall = truth - bound
         losses = losses + _QUANTILE_WEIGHT * (shortfall.relu() - (1 - quantile) * shortfall)  # The pinball loss.
-    loss = (losses * observed).sum() / observed.sum().clamp(min=1)
-    if options.smoothness and point.shape[1] > 1:
-        loss = loss + options.smoothness * point.diff(dim=1).square().mean()
+    loss = (losses * observed).sum((-3, -2, -1)).mean() / observed.sum().clamp(min=1)
+    if options.smoothness and point.shape[-2] > 1:
+        loss = loss + options.smoothness * point.diff(dim=-2).square().mean()
     return loss
 
 
@@ -55,7 +55,7 @@ class _Objective(nn.Module):
     def forward(self, starts: Rows) -> Tensor:
         forecast = self.forecaster(*self.series.inputs(starts, self.forecaster.lookback, self.stretch))
         issues = windows_of(starts, self.stretch)
-        truth = self.series.targets(issues)[:, : forecast.shape[1]]  # A recursive model learns one step.
+        truth = self.series.targets(issues)[:, : forecast.shape[-3]]  # A recursive model learns one step.
         if self.stretch > 1:
             truth[torch.from_numpy(~np.isin(issues, self.issues))] = torch.nan
         return masked_loss(forecast.float() / self.unit, truth / self.unit, self.options, self.series.task.level)

@@ -51,6 +51,7 @@ class Forecaster(nn.Module, ABC):
         """From `[batch, time, node, quantity]` with NaN for missing, and the calendar of those steps and the horizon.
 
         Returns `[window, horizon, node, 1]`, batch-major, or a last axis of 3 for forecast, lower and upper quantile.
+        In training mode, an ensemble puts an axis of its members first.
         """
 
 

@@ -34,7 +34,7 @@ def format_duration(duration: timedelta) -> str:
 Duration = Annotated[timedelta, BeforeValidator(parse_duration), PlainSerializer(format_duration, when_used="json")]
 # One name or several: an option that may be repeated.
 Names = Annotated[
-    tuple[str, ...], BeforeValidator(lambda v: (str(v),) if isinstance(v, str | int) else tuple(map(str, v)))
+    tuple[str, ...], BeforeValidator(lambda v: tuple(map(str, v)) if isinstance(v, list | tuple) else (str(v),))
 ]
 
 

@@ -1,0 +1,88 @@
+"""What the mixer sees of one window: each sensor's recent readings, set against what is usual for it."""
+
+from datetime import timedelta
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from roadcast.data.calendar import clock_waves, day_kind
+from roadcast.models.forecaster import Setup
+from roadcast.models.gaps import carried_forward
+from roadcast.models.mixer.settings import MixerSettings
+from roadcast.models.profile import UsualProfile
+from roadcast.task import Task
+
+_HARMONICS = 4
+_PROFILE_POINTS = 6  # Steps of the horizon at which the profile is an input.
+_SPAN_SAMPLES = 6  # Readings that stand for each earlier span.
+_LATEST_STEPS = 6  # Steps that neighbours and further quantities contribute.
+
+
+class Features(NamedTuple):
+    own: Tensor  # [node, batch, channel]
+    told: Tensor  # [node, batch, channel]: what a sensor tells those that listen to it.
+    clock: Tensor  # [batch, channel]
+    last: Tensor  # [batch, 1, node]: the latest reading, or its stand-in.
+    usual: Tensor  # [batch, horizon, node]
+
+
+def _earlier_ages(task: Task) -> Tensor:
+    """`[span, sample]` steps before the issue time: three spans of today, then yesterday around this time."""
+    day, history, horizon = task.steps_in(timedelta(days=1)), task.history, task.horizon
+    today = [(history, 2 * history), (2 * history, 4 * history), (4 * history, 12 * history)]
+    yesterday = [(day, day + history / 2), (day - horizon / 2, day - 1), (day - horizon, day - horizon / 2)]
+    ages = torch.stack([torch.linspace(first, last, _SPAN_SAMPLES) for first, last in today + yesterday])
+    return ages.round().long().clamp(0, day + history)
+
+
+class FeatureMaker(nn.Module):
+    """Reads the steps `taps` of the last `lookback`: samples of the earlier spans, then the whole history."""
+
+    def __init__(self, settings: MixerSettings, setup: Setup) -> None:
+        super().__init__()
+        task, self.history, self.horizon = setup.task, setup.task.history, setup.task.horizon
+        earlier = _earlier_ages(task)[: None if settings.earlier else 0]
+        ages = torch.cat([earlier.flatten(), torch.arange(task.history - 1, -1, -1)])
+        self.lookback = int(ages.max()) + 1
+        self.taps = nn.Buffer(self.lookback - 1 - ages, persistent=False)
+        points = torch.linspace(0, task.horizon - 1, min(task.horizon, _PROFILE_POINTS)).round().long()
+        self.points = nn.Buffer(points, persistent=False)
+        latest = min(task.history, _LATEST_STEPS)
+        self.own_channels = 2 * task.history + 4 + (len(points) + 1) * UsualProfile.STATISTICS + 2 * len(earlier)
+        self.own_channels += 2 * latest * (setup.quantities - 1)
+        self.told_channels, self.clock_channels = latest + 3, 2 * _HARMONICS + 1
+
+    def forward(self, scaled: Tensor, usual: Tensor, now: Tensor) -> Features:
+        """From `scaled[batch, tap, node, quantity]`, the scaled profile at the taps and ahead, and the calendar now."""
+        history, horizon = self.history, self.horizon
+        median = usual[:, :, UsualProfile.MEDIAN]
+        departures = scaled[..., 0] - median[:, :-horizon]
+        observed = 1 - departures.isnan().float()
+        reach = 2 ** (history - 1).bit_length() - 1
+        recent = functional.pad(departures[:, -history:], (0, 0, reach, 0), value=torch.nan)
+        recent = carried_forward(recent, reach).nan_to_num()
+        values = recent + median[:, -horizon - history : -horizon]
+        last, lacking = values[:, -1:], 1 - observed[:, -history:]
+        changes = 2 * (values - last)  # Differences are small beside levels, so they are enlarged.
+        roughness = (values[:, 1:] - values[:, :-1]).abs().sum(1, keepdim=True) * (4 / history)
+        usual_now = usual[:, -horizon - 1]
+        ahead = 2 * (usual[:, -horizon:].index_select(1, self.points) - usual_now[:, None])
+        own = [changes[:, :-1], last, recent, roughness, ahead.flatten(1, 2), usual_now]
+        own += [lacking[:, -1:], lacking.mean(1, keepdim=True), lacking.amin(1, keepdim=True)]
+        if len(self.taps) > history:
+            counts = observed[:, :-history].unflatten(1, (-1, _SPAN_SAMPLES)).sum(2)
+            sums = departures[:, :-history].nan_to_num().unflatten(1, (-1, _SPAN_SAMPLES)).sum(2)
+            own += [sums / counts.clamp(min=1), 1 - counts / _SPAN_SAMPLES]
+        if scaled.shape[3] > 1:
+            others = scaled[:, -min(history, _LATEST_STEPS) :, :, 1:].transpose(2, 3).flatten(1, 2)
+            own += [others.nan_to_num(), others.isnan().float()]
+        told = [changes[:, -_LATEST_STEPS:-1], changes[:, :1] / 2, last, recent[:, -1:], lacking[:, -1:]]
+        return Features(
+            own=torch.cat(own, dim=1).permute(2, 0, 1).contiguous(),
+            told=torch.cat(told, dim=1).permute(2, 0, 1).contiguous(),
+            clock=torch.cat([clock_waves(now, _HARMONICS), (day_kind(now) > 0).float()[:, None]], dim=1),
+            last=last,
+            usual=(median[:, -horizon:] + usual[:, -horizon:, UsualProfile.WEEKDAY_MEAN]) / 2,
+        )

@@ -1,0 +1,73 @@
+"""One member of the mixer: a small residual network for each sensor, which exchanges short messages with others."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from roadcast.models.forecaster import Setup
+from roadcast.models.mixer.features import FeatureMaker, Features
+from roadcast.models.mixer.neighbours import HubMix, NeighbourMix
+from roadcast.models.mixer.settings import MixerSettings
+
+_SENSOR_VECTOR = 16
+
+
+class _Exchange(nn.Module):
+    """One round of messages, over the candidate neighbours and through the hubs."""
+
+    def __init__(self, settings: MixerSettings, nodes: int, count: int) -> None:
+        super().__init__()
+        self.speak = nn.Linear(settings.width, settings.message)
+        self.near = NeighbourMix(nodes, count, settings.heads)
+        self.far = HubMix(nodes, settings.hubs) if settings.hubs else None
+        self.hear = nn.Linear((settings.heads + bool(settings.hubs)) * settings.message, settings.width, bias=False)
+
+    def forward(self, hidden: Tensor, neighbours: Tensor, edge_features: Tensor) -> Tensor:
+        message = self.speak(hidden)
+        heard = self.near(message, neighbours, edge_features)
+        return self.hear(heard if self.far is None else torch.cat([heard, self.far(message)], dim=2))
+
+
+class Member(nn.Module):
+    """Hidden states are `[node, batch, channel]`, so that a neighbour's are one contiguous row."""
+
+    def __init__(self, settings: MixerSettings, setup: Setup, maker: FeatureMaker, count: int) -> None:
+        super().__init__()
+        width, self.dropout, self.x = settings.width, settings.dropout, settings.x
+        self.listen = NeighbourMix(setup.nodes, count, settings.heads) if count else None
+        self.encode = nn.Linear(maker.own_channels + bool(count) * settings.heads * maker.told_channels, width)
+        self.sensor = nn.Parameter(0.05 * torch.randn(setup.nodes, 1, _SENSOR_VECTOR))
+        self.encode_sensor = nn.Linear(_SENSOR_VECTOR, width, bias=False)
+        self.encode_clock = nn.Linear(maker.clock_channels, width, bias=False)
+        self.expand = nn.ModuleList(nn.Linear(width, width) for _ in range(settings.blocks))
+        self.contract = nn.ModuleList(nn.Linear(width, width, bias=False) for _ in range(settings.blocks))
+        rounds = settings.blocks - 1 if count else 0
+        self.exchanges = nn.ModuleList(_Exchange(settings, setup.nodes, count) for _ in range(rounds))
+        self.head = nn.Linear(width, 4 * setup.task.horizon)
+        with torch.no_grad():  # It starts out as the last value.
+            self.head.weight.mul_(0.1)
+            self.head.bias.zero_()
+
+    def forward(self, features: Features, neighbours: Tensor, edge_features: Tensor) -> Tensor:
+        """`[3, batch, horizon, node]`: the forecast, and the quantiles below and above it."""
+        inputs = features.own
+        if self.listen is not None:
+            inputs = torch.cat([inputs, self.listen(features.told, neighbours, edge_features)], dim=2)
+        hidden = self._dropped(
+            self.encode(inputs) + self.encode_sensor(self.sensor) + self.encode_clock(features.clock)
+        )
+        for index, (expand, contract) in enumerate(zip(self.expand, self.contract, strict=True)):
+            hidden = hidden + contract(self._dropped(expand(hidden).relu(), self.x.get("inner", 0)))
+            if index < len(self.exchanges):
+                hidden = hidden + self.exchanges[index](hidden, neighbours, edge_features)
+        change, pull, below, above = self.head(hidden).float().permute(1, 2, 0).contiguous().chunk(4, dim=1)
+        forecast = features.last + change + pull * (features.usual - features.last)
+        point = forecast.detach()  # The quantiles' loss must not drag the forecast from the median.
+        return torch.stack([forecast, point - functional.softplus(below - 1), point + functional.softplus(above - 1)])
+
+    def _dropped(self, hidden: Tensor, share=None) -> Tensor:
+        """Dropout with one mask for all windows of a batch: drawing a full one would take longer than the layer."""
+        share = self.dropout if share is None else share
+        if not self.training or not share:
+            return hidden
+        return hidden * ((torch.rand_like(hidden[:, :1]) >= share) / (1 - share))
