@@ -61,7 +61,10 @@ def test_error_codes_become_missing_before_binning(read):
     assert values(read(series("flow", (0, 255), (5, 999), (10, 99999)))) == [255, 999, -1]
 
 
-@pytest.mark.parametrize(("flag", "marks"), [("% Observed", (100, 0, 50)), ("is_imputed", (False, True, False))])
+@pytest.mark.parametrize(
+    ("flag", "marks"),
+    [("% Observed", (100, 0, 50)), ("is_imputed", (False, True, False)), ("status", ("ok", "Imputed", "ok"))],
+)
 def test_imputed_values_become_missing(read, flag, marks):
     result = read(series(f"speed,{flag}", *((5 * n, f"60,{mark}") for n, mark in enumerate(marks))))
     assert values(result) == [60, -1, 60]

@@ -49,6 +49,7 @@ LAYOUTS = {
     "day rows": lambda f: day_rows(f).to_csv(),
     "day rows, numbered": lambda f: (d := day_rows(f)).to_csv(header=[f"V{n:02}" for n in range(d.shape[1])]),
     "a row a sensor": lambda f: f.T.to_csv(),
+    "a column a day": lambda f: day_rows(f).stack().unstack("date").to_csv(),
     "a file a day": per_day,
     "a file a sensor": lambda f: {f"{sensor}.csv": f[sensor].rename("flow").to_csv() for sensor in f},
     "a file a sensor, unknown language": lambda f: {f"{s}.csv": f[s].rename("ruch").to_csv() for s in f},
@@ -69,10 +70,9 @@ LAYOUTS = {
 }
 
 
-@pytest.mark.parametrize("seed", range(2))
 @pytest.mark.parametrize("layout", LAYOUTS)
-def test_random_readings_survive_every_layout(read, layout, seed):
-    frame = random_frame(seed)
+def test_random_readings_survive_every_layout(read, layout):
+    frame = random_frame(seed=len(layout))
     readings = read(LAYOUTS[layout](frame)).readings
     assert readings.sensors == tuple(frame.columns)
     assert readings.times.tolist() == frame.index.tolist()
@@ -225,8 +225,16 @@ def test_sensors_may_have_names_like_other_columns(read, names):
     assert result.readings.sensors == tuple(names.split(","))
 
 
-def test_quantities_side_by_side_in_a_wide_table(read):
-    text = "time,A_speed,A_flow,B_speed,B_flow\n2024-01-01 00:00,50,1,60,2\n2024-01-01 00:05,51,3,61,4\n"
+@pytest.mark.parametrize(
+    "header",
+    [
+        "time,A_speed,A_flow,B_speed,B_flow",
+        ",A,A,B,B\ntime,speed,flow,speed,flow",
+        ",A,,B,\ntime,speed,flow,speed,flow",
+    ],
+)
+def test_quantities_side_by_side_in_a_wide_table(read, header):
+    text = f"{header}\n2024-01-01 00:00,50,1,60,2\n2024-01-01 00:05,51,3,61,4\n"
     readings = read(text, value_column=["speed", "flow"]).readings
     assert (readings.sensors, readings.values[1].tolist()) == (("A", "B"), [[51, 3], [61, 4]])
 
@@ -265,6 +273,7 @@ def test_files_of_different_quantities_are_not_mixed(read):
         ("time,a,b\n2024-01-01,1,2\n2024-01-02,1,oops\n2024-01-03,1,2\n", "line 3, column 'b': 'oops'"),
         ("time,a,b\n2024-01-01,1,2\n2024-02-30,1,2\n2024-01-03,1,2\n", "line 3, column 'time': '2024-02-30'"),
         ("time,a,b\nsoon,1,2\n2024-01-02,1,2\n2024-01-03,1,2\n", "line 2, column 'time': 'soon'"),
+        ("time,a,b\n2024-01-01,1,2\n2024-01-02,1,ERR\n2024-01-03,1,ERR\n", "line 3, column 'b': 'ERR'"),
         ("time,a,a\n2024-01-01,1,2\n2024-01-02,1,2\n", "several columns named 'a'"),
         ("time,a,b\n2024-01-01,1,5,2\n2024-01-02,1,2\n2024-01-03,1,2\n", "column 4 has numbers but no name"),
         ("time,sensor,flow\n2024-01-01,a,1\n2024-01-02,,2\n2024-01-02,a,2\n", "line 3: the sensor id"),

@@ -30,6 +30,7 @@ class Job:
 
     options: ReadOptions
     recipe: Recipe | None
+    time_columns: dict[tuple[str, ...], list[int]] = field(default_factory=dict)  # Found once for each header.
     _said: dict[str, None] = field(default_factory=dict)
     _counts: Counter[str] = field(default_factory=Counter)
 
@@ -82,8 +83,11 @@ class Table:
             if column.dtype.kind in "fiuM":
                 shapes.append("date" if column.dtype.kind == "M" else "number")
                 continue
-            counts = Counter(map(shape_of, as_text(column).tolist()))
+            cells = as_text(column).tolist()
+            counts = Counter(map(shape_of, cells))
             del counts["blank"]
+            if counts["number"] and len({cell for cell in cells if shape_of(cell) == "text"}) == 1:
+                del counts["text"]  # One word among numbers is a fault to report, however often it stands there.
             shapes.append(max(counts, key=lambda shape: (counts[shape], shape != "text"), default="blank"))
         return shapes
 
@@ -107,6 +111,8 @@ class Table:
         position = self.find(name)
         if position is None:
             raise InputError(f"{self.place} has no column '{name}' for {option}.", suggestion(name, self.names))
+        if self.names.count(self.names[position]) > 1:
+            raise InputError(f"{self.place} has several columns named '{name}'.", "Give each column its own name.")
         return position
 
     def named(self, positions: list[int]) -> tuple[str, ...]:

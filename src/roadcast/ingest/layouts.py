@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from roadcast.errors import InputError
 from roadcast.ingest import slots
@@ -11,7 +12,7 @@ from roadcast.ingest.job import Block, Job, NoReadingsError, Stamps, Table
 from roadcast.ingest.recipe import Layout
 from roadcast.ingest.rows import counted_stamps, drop_untimed_rows, row_steps
 from roadcast.ingest.sensor_columns import Key, find_key, sensor_details, sensor_ids
-from roadcast.ingest.time_columns import find_time_columns, read_stamps, time_style
+from roadcast.ingest.time_columns import find_clock_columns, find_time_columns, read_stamps, time_style
 from roadcast.ingest.value_columns import (
     imputed_rows,
     is_wide,
@@ -28,12 +29,9 @@ def read_block(table: Table, job: Job, *, allow_untimed: bool = True) -> Block:
     """Recognise the layout and read it."""
     dated, distinct = slots.stamps_in_header(table)
     if dated:
-        job.say("The layout is a row a sensor, with times as columns.")
-        at_once = Stamps(np.zeros(len(table.body), dtype=np.int64), distinct.iloc[:1])
-        key = find_key(table, at_once, set(dated), job)
-        stamps = Stamps(np.tile(np.arange(len(dated)), len(table.body)), distinct)
-        return _slotted(table, stamps, dated, key, Layout(sheet=table.sheet), job)
-    columns = find_time_columns(table, job)
+        return _dates_as_columns(table, dated, distinct, job)
+    columns = job.time_columns.get(tuple(table.names)) or find_time_columns(table, job)
+    job.time_columns[tuple(table.names)] = columns
     if not columns:
         return _untimed(table, job, allow_untimed)
     stamps, unit = read_stamps(table, columns, job)
@@ -57,6 +55,21 @@ def read_block(table: Table, job: Job, *, allow_untimed: bool = True) -> Block:
     if not key.columns and is_wide(table, numeric, job):
         return _wide(table, stamps, numeric, layout, job)
     return _long(table, stamps, numeric, key, layout, job)
+
+
+def _dates_as_columns(table: Table, dated: list[int], dates: pd.DataFrame, job: Job) -> Block:
+    """Rows are sensors, or times of day, or both."""
+    job.say("The layout has dates as columns.")
+    clock = [] if dates["clock"].any() else find_clock_columns(table, set(dated))
+    # The rows' times of day are read as if on one arbitrary date.
+    on_one_day = Table(table.place, [*table.names, "date"], table.body.assign(date="2000-01-01"))
+    rows, _ = read_stamps(on_one_day, [len(table.names), *clock], job)
+    table, rows = drop_untimed_rows(table, rows, clock, job)
+    key = find_key(table, rows, {*dated, *clock}, job)
+    distinct = dates.iloc[np.tile(np.arange(len(dated)), len(rows.distinct))].reset_index(drop=True)
+    distinct["clock"] += np.repeat(rows.distinct["clock"].to_numpy(), len(dated))
+    stamps = Stamps((rows.codes[:, None] * len(dated) + np.arange(len(dated))).ravel(), distinct)
+    return _slotted(table, stamps, dated, key, Layout(sheet=table.sheet), job)
 
 
 def _names_a_quantity(table: Table, job: Job) -> bool:

@@ -120,7 +120,9 @@ def _best_column(table: Table, sample: _Sample, free: list[int]) -> list[int]:
             return False
         if strength == 3:
             return is_text or names_quantity or shared_times
-        return sample.repeats([position]) < sample.repeats([]) if shared_times else sample.alternates(position)
+        if shared_times:
+            return sample.repeats([position]) < sample.repeats([])
+        return (is_text or strength == 2) and sample.alternates(position)
 
     candidates = [position for position in usable if is_id(position)]
     if any(table.headers[position].id_strength >= 3 for position in candidates):

@@ -1,6 +1,7 @@
 """Files, folders and frames as tables."""
 
 from collections.abc import Sequence
+from itertools import accumulate
 from os import PathLike
 from pathlib import Path
 
@@ -77,16 +78,27 @@ def file_table(path: Path, sheet: str | None, job: Job) -> Table:
     if body.empty:
         raise NoReadingsError(f"{place} has a header but no rows of readings.", "Export it again.")
     if header is not None:
-        if cells.index[header] > 1:
-            job.count("Title rows skipped", header)
+        job.count("Title rows skipped", header)
         job.count("Rows of units skipped", first - header - 1)
-        return Table(place, cells.iloc[header].tolist(), body, path, sheet)
+        return Table(place, _column_names(cells, header, first), body, path, sheet)
     names = _CLEARINGHOUSE.split(",")
     if cells.shape[1] >= 10 and body.iloc[:50, 4].isin(list("NSEW")).all() and body.iloc[:50, 5].str.isalpha().all():
         job.say("The layout is that of the Caltrans Clearinghouse.")
         body = body.reindex(columns=range(len(names)), fill_value="")
         return Table(place, names, body, path, sheet, default_value="speed")
     return Table(place, [str(n + 1) for n in range(cells.shape[1])], body, path, sheet, has_header=False)
+
+
+def _column_names(cells: pd.DataFrame, header: int, first: int) -> list[str]:
+    """The header, joined to the row beside it where sensors stand above their quantities."""
+    if header >= first - 2 >= 0:
+        groups, members = cells.iloc[first - 2].tolist(), cells.iloc[first - 1].tolist()
+        spread = accumulate(groups, lambda group, cell: cell or group)  # A merged cell has its text at the left.
+        joined = [f"{group} {member}".strip() for group, member in zip(spread, members, strict=True)]
+        own = [name for name in cells.iloc[header].tolist()[1:] if name]
+        if len(set(own)) < len(members) - 1 and len(set(members[1:])) < len(members) - 1 and all(members[1:]):
+            return joined if len(set(joined)) == len(joined) else cells.iloc[header].tolist()
+    return cells.iloc[header].tolist()
 
 
 def _names_columns(cells: pd.DataFrame, job: Job) -> bool:

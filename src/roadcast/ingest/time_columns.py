@@ -40,7 +40,7 @@ def find_time_columns(table: Table, job: Job) -> list[int]:
         dates.append([roles[role] for role in _CALENDAR])
     if not dates and not job.options.start and numbers[:1] == [0] and _has_dates(table, 0):
         dates = [[0]] if pd.to_numeric(table.sample.iloc[:, 0], errors="coerce").median() > 1e7 else []
-    clock = _clock_columns(table, {position for date in dates for position in date}) if dates else []
+    clock = find_clock_columns(table, {position for date in dates for position in date}) if dates else []
     choices = [d if len(d) == 1 and _sample_dates(table, d[0])["clock"].nunique() > 1 else d + clock for d in dates]
     if len(dates) == 1 and len(dates[0]) == 1 and _sample_dates(table, dates[0][0])["clock"].min() >= 3 * 3600:
         return dates[0]
@@ -69,7 +69,7 @@ def _has_dates(table: Table, position: int) -> bool:
     return bool((dates > 2 * spelling.DAY).mean() >= 0.5)
 
 
-def _clock_columns(table: Table, dates: set[int]) -> list[int]:
+def find_clock_columns(table: Table, dates: set[int]) -> list[int]:
     others = [position for position in range(len(table.names)) if position not in dates]
     others.sort(key=lambda position: table.headers[position].mentions(_END))
     for position in others:

@@ -69,6 +69,8 @@ def _is_aside(table: Table, position: int) -> bool:
             f"{table.place}, column {position + 1} has numbers but no name.",
             "Name it. If the numbers have decimal commas, save the file with semicolons.",
         )
+    if len(header.words) > 1 and header.words[-1] in ("status", "flag", "quality"):
+        return True
     if name.lower() in ("id", "no", "nr", "t"):
         steps = pd.to_numeric(table.column(position), errors="coerce").diff().iloc[1:]
         return len(steps) > 1 and bool((steps == 1).all())
@@ -166,4 +168,7 @@ def imputed_rows(table: Table) -> NDArray[np.bool_]:
             if header.role == "imputed" and re.search("%|pct|percent", header.name.lower()):
                 yes = text.str.match("100")
             marked |= (zero if header.role == "observed" else yes).to_numpy()[codes]
+        elif table.shapes[position] == "text" and header.mentions("status flag quality type source"):
+            codes, text = labels_of(table.column(position))
+            marked |= text.str.match("imput|estimat|interpol|geschätzt", case=False).to_numpy()[codes]
     return marked

@@ -46,9 +46,10 @@ _SENSOR = (
     "sensor detector det detid station site link segment loop counter vds tmc mq device node location point camera"
     " intersection scats zahlstelle zaehlstelle zst messstelle messquerschnitt detektor standort capteur compteur"
     " troncon arc estacion punto sensore meetpunt meetlocatie locatie telpunt matplats stasjon piste"
+    " registreringspunkt"
     " 检测器 传感器 路段 站点 设备 卡口"
 )
-_ID = "id ids no nr number num code key ref identifiant identifier kennung nummer numero codigo 编号"
+_ID = "id ids no nr nb number num code key ref identifiant identifier kennung nummer numero codigo 编号"
 _NAME = "name nom nombre naam namn navn libelle bezeichnung description 名称"
 _VALUE = "value values reading readings measurement wert messwert valeur valor waarde varde verdi y"
 _PLAIN = "total avg average mean all carriageway traffic vehicle per hour h km gesamt mittlere moyenne media horaire"
@@ -129,7 +130,7 @@ class Header:
 
     @cached_property
     def id_strength(self) -> int:
-        """How surely the column holds sensor ids: 5 "link_id", 4 "station", 3 "id", 2 "area code", 1 "area name"."""
+        """How surely the column holds sensor ids: 5 "link_id", 4 "station", 3 "id", 2 "area code", 1 "Site A"."""
         if self.kind or self.role or any(word.isdigit() for word in self.words):
             return 0
         if self.mentions(_SENSOR) and self.mentions(_ID):
@@ -138,4 +139,4 @@ class Header:
             return 4
         if all(_is_among(word, f"{_SENSOR} {_ID} {_NAME} unique") for word in self.words):
             return 3
-        return 2 if self.mentions(_ID) else int(self.mentions(_NAME))
+        return 2 if self.mentions(_ID) else int(self.mentions(f"{_NAME} {_SENSOR}"))
