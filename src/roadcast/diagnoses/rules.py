@@ -37,12 +37,13 @@ def diagnose(record: Record, sample: Sample) -> list[Diagnosis]:
     found = [_not_learning(record), _overfitting(record)]
     if np.count_nonzero(~np.isnan(sample.truth[:, 0] + sample.last)) >= _FEWEST_VALUES:
         with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # Silent sensors give NaN.
-            found += [
-                # The first of these explains the later ones.
-                _constant(record, sample) or _usual(record, sample) or _trailing(sample) or _flattened(record, sample),
-                _few_sensors(record, sample),
-                _shifted(record, sample),
-            ]
+            # The first of these explains the later ones.
+            shape = (
+                _constant(record, sample) or _usual(record, sample) or _trailing(sample) or _flattened(record, sample)
+            )
+            if shape and not record.history.rounds:
+                shape = shape.model_copy(update={"advice": f"That is how {record.model} works. Try another --model."})
+            found += [shape, _few_sensors(record, sample), _shifted(record, sample)]
     return [diagnosis for diagnosis in found if diagnosis]
 
 
@@ -182,7 +183,7 @@ def _shifted(record: Record, sample: Sample) -> Diagnosis | None:
         finding=f"The {part} days differ from the training days.",
         evidence=f"Their readings lie about {gap:.0%} from the usual profile for those sensors, hours and kinds of day "
         f"({np.nanmean(away) / level:+.0%} overall).",
-        advice="Look for holidays (--country), roadworks, or a change of unit or clock. If it lasts, train on later days.",
+        advice="Look for holidays (--country), roadworks, or a new unit or clock. If it lasts, train on later days.",
     )
 
 

@@ -24,7 +24,12 @@ def by_horizon(record: Record) -> Panel:
 
 def by_hour(record: Record) -> Panel:
     traces = _each_model(record, list(range(24)), lambda scores: scores.hour_mae)
-    drawn = figure(traces, {"title": "Hour of the day", "dtick": 3}, _error_axis(record), hovermode="x unified")
+    drawn = figure(
+        traces,
+        {"title": "Hour of the day", "dtick": 3, "range": [-0.5, 23.5]},
+        _error_axis(record),
+        hovermode="x unified",
+    )
     return Panel("hours", "Error by hour of day", "By the local hour that was forecast, over all horizons.", drawn)
 
 
@@ -64,7 +69,8 @@ def error_map(record: Record, network: Network) -> Panel:
     errors = np.array(record.evaluation.models[record.chosen].sensor_mae, dtype=float)
     known = errors[~np.isnan(errors)]
     low, high = np.percentile(known, [2, 98]).tolist() if len(known) else (0, 1)
-    drawn = network.map(errors, colour_axis(with_unit("MAE", record.quantities[0]), low, high))
+    order = np.argsort(errors)  # Where sensors share a place, the worst is on top.
+    drawn = network.map(errors[order], colour_axis(with_unit("MAE", record.quantities[0]), low, high), order)
     caption = f"The error of {record.chosen} at each sensor; an empty ring was not scored. {network.caption}"
     return Panel("map", "Error on the network", caption, drawn, is_wide=True)
 
@@ -73,7 +79,11 @@ def training_curves(record: Record) -> list[Panel]:
     rounds = record.history.rounds
     if not rounds:
         return []
-    epochs, x, kept = [each.epoch for each in rounds], {"title": "Epoch"}, rounds[record.history.best]
+    epochs, x, kept = (
+        [each.epoch for each in rounds],
+        {"title": "Epoch", "rangemode": "tozero"},
+        rounds[record.history.best],
+    )
     loss = [line("training loss", epochs, [each.loss for each in rounds], BLUE, mode=_mode(epochs))]
     errors = [
         line("validation", epochs, [each.validation for each in rounds], BLUE, mode=_mode(epochs)),

@@ -4,6 +4,7 @@ import base64
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from roadcast.errors import InputError, listed
@@ -14,6 +15,7 @@ from roadcast.report.network import Network
 from roadcast.report.panel import BAND, BLUE, INK, Panel, Spec, colour_axis, figure, line, measure
 
 _MISSING = 65_535
+_FORECAST_HOVER = "%{y} (%{customdata[0]:.3~r} to %{customdata[1]:.3~r})"
 
 
 def days_panel(record: Record, evidence: Arrays, sensor: str | None = None, step: int | None = None) -> Panel | None:
@@ -28,20 +30,26 @@ def days_panel(record: Record, evidence: Arrays, sensor: str | None = None, step
     row = _offers(record, evidence)["median"] if sensor is None else names.index(sensor)
     times = time_labels(evidence["times"])
     point, lower, upper = evidence["forecast"][row, steps.index(step or steps[-1])]
-    band = {"legendgroup": "range", "connectgaps": True}
+    ranges = {"customdata": np.column_stack([lower, upper]), "hovertemplate": _FORECAST_HOVER}
+    # Plotly would fill across a gap, so there the band has no width.
+    held = pd.Series(point).ffill().bfill().to_numpy()
+    lower, upper = (np.where(np.isnan(point), held, bound) for bound in (lower, upper))
+    band = {"legendgroup": "range", "hoverinfo": "skip"}
     traces = [
         line("lower", times, lower, BAND, 0, showlegend=False, **band),
         line(f"{100 * record.task.level:g}% range", times, upper, BAND, 0, fill="tonexty", fillcolor=BAND, **band),
         line("truth", times, evidence["truth"][row], INK, 1.2),
-        line("forecast", times, point, BLUE, 2),
+        line("forecast", times, point, BLUE, 2, **ranges),
     ]
-    x = {"type": "date", "showgrid": True, "tickformat": "%H:%M<br>%a %-d %b"}
+    x = {"type": "date", "showgrid": True, "tickformat": "%H:%M\n%a %-d %b", "hoverformat": "%a %-d %b %Y, %H:%M"}
     drawn = figure(traces, x, {"title": measure(record.quantities[0])}, 380, hovermode="x unified")
     caption = (
         f"Each point of {record.chosen}'s forecast was made the chosen time ahead, on {record.evaluation.part} days."
     )
     if len(names) < len(record.sensors):
-        caption += f" The list has {len(names):,} of the {len(record.sensors):,} sensors, from best to worst."
+        caption += (
+            f" The list has {len(names):,} of the {len(record.sensors):,} sensors: the worst, and a spread of the rest."
+        )
     return Panel("days", "Forecast, range and truth", caption, drawn, is_wide=True)
 
 

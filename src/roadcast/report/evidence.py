@@ -66,7 +66,7 @@ class Days:
         truth, times = self.readings.target[self.rows], _local_times(self.readings, self.rows)
         ranked = ranked_sensors(sensor_errors)
         most = _KEPT_VALUES // (self.per_sensor * len(self.rows))
-        spread = ranked[_spread(len(ranked), most - _WORST_SENSORS)]
+        spread = ranked if len(ranked) <= most else ranked[_spread(len(ranked), most - _WORST_SENSORS - 1)]
         columns = np.union1d(spread, np.concatenate([ranked[-_WORST_SENSORS:], ranked[len(ranked) // 2 :][:1]]))
         frames, shown = _eventful_day(truth, times), _spread(truth.shape[1], _REPLAY_SENSORS)
         frames = frames[:: math.ceil(len(frames) / _REPLAY_FRAMES)]

@@ -39,9 +39,9 @@ class Network:
     def map(
         self, values: NDArray[Any], colours: Spec, columns: NDArray[np.int64] | None = None, height: int = 560
     ) -> Spec:
-        """`values` are those of all sensors, or of `columns`. The last trace has them; NaN shows as an empty ring."""
+        """`values` are those of all sensors, or of `columns`. The third trace has them; NaN shows as an empty ring."""
         columns = np.arange(len(self.graph)) if columns is None else columns
-        size = float(np.clip(170 / np.sqrt(len(columns)), 4, 13))
+        size = float(np.clip(height / 4 / np.sqrt(len(columns)), 3, height / 45))
         dots = {"type": "scatter", "mode": "markers", **_xy(self.points[columns])}
         rings = dots | {"marker": {"size": size, "color": "white", "line": {"color": GREY, "width": 1}}}
         coloured = dots | {
@@ -56,17 +56,33 @@ class Network:
             "hovertemplate": "%{text}<br>%{marker.color:.4~r}<extra></extra>",
         }
         traces = [self._lines(), rings | {"hoverinfo": "skip"}, coloured]
-        is_map = has_map(self.graph)
-        x = {"title": "km east", "showgrid": True, "showline": False, "visible": is_map}
-        y = {"title": "km north", "scaleanchor": "x", "visible": is_map}
+        if has_map(self.graph):
+            traces.append(self._scale_bar())
+        x, y = {"visible": False}, {"visible": False, "scaleanchor": "x"}
         return figure(traces, x, y, height, coloraxis=colours, showlegend=False, hovermode="closest")
 
     def _lines(self) -> Spec:
         strongest = np.argsort(-self.links.data, kind="stable")[:_MOST_LINKS]
         ends = [self.points[self.links.row[strongest]], self.points[self.links.col[strongest]]]
         path = np.stack([*ends, np.full_like(ends[0], np.nan)], axis=1).reshape(-1, 2)
-        style = {"color": "#b4bcc7", "width": 0.8}
+        style = {"color": "#c3cad4", "width": 0.8}
         return {"type": "scatter", "mode": "lines", **_xy(path), "line": style, "hoverinfo": "skip"}
+
+    def _scale_bar(self) -> Spec:
+        (left, bottom), (right, top) = np.nanmin(self.points, axis=0), np.nanmax(self.points, axis=0)
+        span = max(right - left, top - bottom, 0.1)
+        length = float(f"{span / 5:.0e}")
+        return {
+            "type": "scatter",
+            "mode": "lines+text",
+            "x": [left, left + length / 2, left + length],
+            "y": [bottom - span / 20] * 3,
+            "text": ["", f"{length:g} km", ""],
+            "textposition": "bottom center",
+            "cliponaxis": False,
+            "line": {"color": GREY, "width": 2},
+            "hoverinfo": "skip",
+        }
 
     def neighbours(self) -> Panel:
         degree = np.bincount(np.concatenate([self.links.row, self.links.col]), minlength=len(self.graph))
@@ -80,15 +96,15 @@ class Network:
         """The links' lengths, or their weights where there are no coordinates."""
         if has_map(self.graph):
             sizes = np.linalg.norm(self.points[self.links.row] - self.points[self.links.col], axis=1)
-            title, axis = "Link lengths", "km, in a straight line"
+            title, axis, unit = "Link lengths", "km, in a straight line", " km"
         else:
-            sizes, title, axis = self.links.data, "Link weights", "Weight"
+            sizes, title, axis, unit = self.links.data, "Link weights", "Weight", ""
         sizes = sizes[~np.isnan(sizes)]
         if not len(sizes):
             return None
         counts, edges = np.histogram(sizes, bins=30, range=(0, sizes.max() or 1))
         bars = _bars((edges[:-1] + edges[1:]) / 2, counts, "%{y} links near %{x:.3~r}")
-        caption = f"The median is {np.median(sizes):.3g} and the largest {sizes.max():.3g}."
+        caption = f"The median is {np.median(sizes):.3g}{unit}, and the largest {sizes.max():.3g}{unit}."
         return Panel("links", title, caption, figure([bars], {"title": axis}, {"title": "Links"}, 260))
 
 
@@ -122,7 +138,9 @@ def readings_panel(sensors: tuple[str, ...], evidence: Arrays, is_speed: bool, p
         shapes=[rule | {"x0": start["x"], "x1": start["x"]} for start in starts[1:]],
         # The validation part is often too narrow for its name, which therefore ends where the test part begins.
         annotations=[
-            start | label | ({"x": starts[-1]["x"], "xanchor": "right"} if 0 < place < len(starts) - 1 else {})
+            start
+            | label
+            | ({"x": starts[-1]["x"], "xanchor": "right", "xshift": -6} if 0 < place < len(starts) - 1 else {})
             for place, start in enumerate(starts)
         ],
     )

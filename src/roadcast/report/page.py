@@ -34,7 +34,7 @@ def run_page(record: Record, graph: Graph, evidence: Arrays, is_speed: bool) -> 
         scope=summary.scope(record),
         warnings=record.warnings,
         key_figures=summary.key_figures(record),
-        scores=summary.score_table(record),
+        scores=summary.score_table(record, is_speed),
         details=summary.details(record),
     )
 

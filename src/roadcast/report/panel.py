@@ -39,7 +39,7 @@ def figure(traces: list[Spec], x: Spec, y: Spec, height: int = 320, **layout: An
     """`x` and `y` are the axes' settings, where `title` may be plain text."""
 
     def axis(settings: Spec) -> Spec:
-        title = {"text": as_text(settings.get("title", "")), "standoff": 8}
+        title = {"text": as_text(settings.get("title", "")), "standoff": 8, "font": {"size": 13}}
         return {"gridcolor": FAINT, "zeroline": False, "automargin": True} | settings | {"title": title}
 
     shared = {
@@ -48,7 +48,14 @@ def figure(traces: list[Spec], x: Spec, y: Spec, height: int = 320, **layout: An
         "font": {"family": "system-ui, Segoe UI, Helvetica, Arial, sans-serif", "size": 13, "color": INK},
         "paper_bgcolor": "white",
         "plot_bgcolor": "white",
-        "legend": {"orientation": "h", "x": 0, "y": 1.02, "yanchor": "bottom", "traceorder": "normal"},
+        "legend": {
+            "orientation": "h",
+            "x": 0,
+            "y": 1.02,
+            "yanchor": "bottom",
+            "traceorder": "normal",
+            "font": {"size": 12},
+        },
         "hoverlabel": {"namelength": -1},
         "xaxis": axis({"showgrid": False, "linecolor": GREY} | x),
         "yaxis": axis(y),
@@ -69,7 +76,8 @@ def colour_axis(title: str, low: float, high: float, low_is_dark: bool = False) 
         "colorscale": [[position / (len(ramp) - 1), colour] for position, colour in enumerate(ramp)],
         "cmin": low,
         "cmax": high if high > low else low + 1,
-        "colorbar": bar | {"len": 0.7, "title": {"text": as_text(title), "side": "top"}},
+        "colorbar": bar
+        | {"len": 260, "lenmode": "pixels", "title": {"text": as_text(title), "side": "top", "font": {"size": 12}}},
     }
 
 

@@ -13,6 +13,10 @@ _BASELINES = {
     "historical-average": "the usual value for that time of day",
     "autoregression": "the usual value, corrected by the latest readings",
 }
+_CONGESTION = {
+    True: "Congestion is a speed under 60% of the sensor’s free flow.",
+    False: "Congestion is a reading in the sensor’s top tenth.",
+}
 
 
 def headline(record: Record) -> tuple[str, str]:
@@ -22,8 +26,9 @@ def headline(record: Record) -> tuple[str, str]:
     if own == float("inf"):
         return "The model could not be scored", "bad"
     if own >= best:
-        return "The model does not beat the best simple forecast", "bad"
-    words = f"The model’s error is {1 - own / best:.1%} lower than the best simple forecast’s"
+        instead = ", so the run uses one" if record.chosen != record.model else ""
+        return f"The model does not beat the simple forecasts{instead}", "bad"
+    words = f"The model has {1 - own / best:.1%} less error than the best simple forecast"
     if record.diagnoses or record.chosen != record.model:
         return f"{words}, but it needs a look", "mixed"
     return words, "good"
@@ -53,12 +58,12 @@ def key_figures(record: Record) -> list[tuple[str, str]]:
     return tiles
 
 
-def score_table(record: Record) -> dict[str, Any]:
-    """MAE at a few steps and in congestion, then pooled scores. The lowest of each column is marked."""
+def score_table(record: Record, is_speed: bool) -> dict[str, Any]:
+    """MAE over all steps, at a few and in congestion, then RMSE and MAPE. The lowest of each column is marked."""
     steps, models = headline_steps(record.task.horizon), record.evaluation.models
-    header = [*map(record.task.lead, steps), "All steps", "Congestion", "Its onset", "RMSE", "MAPE %"]
+    header = ["All steps", *map(record.task.lead, steps), "Congestion", "Its onset", "RMSE", "MAPE %"]
     rows = {
-        name: [each.mae for each in [*(scores.steps[step - 1] for step in steps), scores.pooled]]
+        name: [each.mae for each in [scores.pooled, *(scores.steps[step - 1] for step in steps)]]
         + [scores.congestion.mae, scores.onset.mae, scores.pooled.rmse, scores.pooled.mape]
         for name, scores in models.items()
     }
@@ -75,7 +80,7 @@ def score_table(record: Record) -> dict[str, Any]:
             for name, row in rows.items()
         ],
         "unit": record.quantities[0].unit or "the unit of the readings",
-        "notes": record.evaluation.notes,
+        "notes": [_CONGESTION[is_speed], *record.evaluation.notes],
     }
 
 

@@ -32,7 +32,12 @@ function connectPicker() {
   sensor.onchange = lead.onchange = () => {
     const [truth, forecast] = [truths(+sensor.value), forecasts(+sensor.value)];
     const [point, lower, upper] = [0, 1, 2].map((side) => part(forecast, 3 * lead.value + side, truth.length));
-    Plotly.update("days", { y: [lower, upper, truth, point] }, { "yaxis.autorange": true });
+    const ranges = Array.from(lower, (low, at) => [low, upper[at]]);
+    // Plotly would fill across a gap, so there the band has no width.
+    let held = point.find((value) => !isNaN(value));
+    point.forEach((value, at) => (isNaN(value) ? (lower[at] = upper[at] = held) : (held = value)));
+    const traces = { y: [lower, upper, truth, point], customdata: [null, null, null, ranges] };
+    Plotly.update("days", traces, { "yaxis.autorange": true });
   };
 }
 
@@ -75,6 +80,10 @@ async function drawAll() {
   const isTouch = matchMedia("(pointer: coarse)").matches;
   for (const [name, { data, layout }] of Object.entries(figures)) {
     if (isTouch) layout.dragmode = false; // A finger on a figure must still scroll the page.
+    if (layout.yaxis.scaleanchor && byId(name).clientWidth < 400) {
+      layout.height = 360;
+      byId(name).style.height = `${layout.height}px`;
+    }
     await Plotly.newPlot(name, data, layout, { responsive: true, displayModeBar: false, showTips: false });
     if (name === "days") connectPicker();
     if (name === "replay-truth") connectReplay();
