@@ -274,6 +274,10 @@ def test_files_of_different_quantities_are_not_mixed(read):
         ("time,a,b\n2024-01-01,1,2\n2024-02-30,1,2\n2024-01-03,1,2\n", "line 3, column 'time': '2024-02-30'"),
         ("time,a,b\nsoon,1,2\n2024-01-02,1,2\n2024-01-03,1,2\n", "line 2, column 'time': 'soon'"),
         ("time,a,b\n2024-01-01,1,2\n2024-01-02,1,ERR\n2024-01-03,1,ERR\n", "line 3, column 'b': 'ERR'"),
+        ('time,a,note\n2024-01-01,1,\n2024-01-02,1,"hm\n2024-01-03,1,\n', "quote on line 3"),
+        ('time,a,note\n2024-01-01,1,\n2024-01-02,"1,\n2024-01-03,1,\n', "quote on line 3"),
+        ("time,a\n2024-01-01,1\n2024-02-01,1\n2024-03-01,1\n", "over a week"),
+        ("time,a\n2024-01-01,\n2024-01-02,-1\n", "no valid readings"),
         ("time,a,a\n2024-01-01,1,2\n2024-01-02,1,2\n", "several columns named 'a'"),
         ("time,a,b\n2024-01-01,1,5,2\n2024-01-02,1,2\n2024-01-03,1,2\n", "column 4 has numbers but no name"),
         ("time,sensor,flow\n2024-01-01,a,1\n2024-01-02,,2\n2024-01-02,a,2\n", "line 3: the sensor id"),
@@ -304,3 +308,20 @@ def test_a_total_may_be_the_reading(read):
     assert columns(read("time,site,total,status\n" + rows))["A"] == [9] * 4
     with pytest.raises(InputError, match="'total', 'cars'"):
         read("time,site,total,cars\n" + rows)
+
+
+@pytest.mark.parametrize("labels", [("00:00", "00:05", "00:15"), (0, 1, 3)])
+def test_rows_without_dates_may_not_skip_steps(read, labels):
+    with pytest.raises(InputError, match="line 4: 'time' skips a step"):
+        read("time,a\n" + "".join(f"{label},1\n" for label in labels), start="2024-01-01", interval="5min")
+
+
+def test_a_date_on_the_first_row_of_each_day_only(read):
+    rows = "".join(f"{'' if t.hour else t.date()},{t:%H:%M},{n}\n" for n, t in enumerate(HOURS))
+    assert columns(read("date,time,a\n" + rows)) == {"a": list(range(48))}
+
+
+def test_ids_that_look_the_same_are_one_sensor(read):
+    assert columns(read("time,site,flow\n2024-01-01,A 1,1\n2024-01-02,A\u00a01,2\n2024-01-03,A 1,3\n")) == {
+        "A 1": [1, 2, 3]
+    }

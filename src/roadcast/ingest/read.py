@@ -182,6 +182,8 @@ def _assemble(blocks: list[Block], job: Job) -> Ingested:
     ids = pd.Index([sensor for block in blocks for sensor in block.sensors], dtype="str").unique()
     ids = _sorted(ids, blocks)
     grid, first = fill_grid(blocks, ids, steps, phase, quantities, job)
+    if job.recipe is None and np.isnan(np.fmax.reduce(grid[..., 0], axis=None)):
+        raise InputError(f"{blocks[0].place} has no valid readings at all.", "Check the export, and --value-column.")
     sensors = ids.tolist()
     if any(block.wholes for block in blocks):
         wholes = {part: whole for b in blocks for part, whole in zip(b.sensors, b.wholes or b.sensors, strict=True)}

@@ -8,11 +8,12 @@ import pandas as pd
 
 from roadcast.errors import InputError
 from roadcast.ingest.job import Ints, Job, NoReadingsError, Stamps, Table
+from roadcast.ingest.spelling import DAY, parse_clocks
 from roadcast.ingest.time_columns import read_stamps
 from roadcast.ingest.vocabulary import Header
 from roadcast.ingest.zones import parse_time
 from roadcast.options.reading import ReadOptions
-from roadcast.tables.cells import blank_lines
+from roadcast.tables.cells import as_text, blank_lines
 from roadcast.tables.header import shape_of
 
 
@@ -45,6 +46,9 @@ def drop_untimed_rows(table: Table, stamps: Stamps, columns: list[int], job: Job
 
 def row_steps(table: Table, job: Job) -> Ints:
     """Each row's step in a table without times. A row of bare separators is a step; a blank line is none."""
+    for position, header in enumerate(table.headers):
+        if job.options.start and header.role in ("time", "slot") and len(header.name) > 3:
+            _require_even(table, position)
     lines = table.body.index.to_numpy()
     steps = lines - lines[0]
     if table.path and steps[-1] >= len(lines):
@@ -52,6 +56,19 @@ def row_steps(table: Table, job: Job) -> Ints:
         steps = steps - np.searchsorted(blank[blank > lines[0]], lines)
         job.count("Rows of empty cells taken as steps without readings", steps[-1] + 1 - len(lines))
     return steps
+
+
+def _require_even(table: Table, position: int) -> None:
+    """Step numbers or times of day give no date, but they can show that rows are missing."""
+    text = as_text(table.column(position))
+    gaps = np.diff(parse_clocks(text)) % DAY
+    gaps = np.diff(pd.to_numeric(text, errors="coerce")) if np.isnan(gaps).all() else gaps
+    if (gaps > 0).any() and len(skips := np.flatnonzero(gaps > 1.5 * gaps[gaps > 0].min())):
+        raise InputError(
+            f"{table.place}, line {table.body.index[skips[0] + 1]}: '{table.names[position]}' skips a step, but rows"
+            " without dates must be evenly spaced.",
+            "Add the dates, or a row of empty cells for each missing step.",
+        )
 
 
 def counted_stamps(place: str, steps: Ints, job: Job) -> Stamps:

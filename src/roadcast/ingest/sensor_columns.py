@@ -1,5 +1,6 @@
 """Find the columns that tell sensors apart."""
 
+import unicodedata
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -162,7 +163,10 @@ def sensor_ids(table: Table, key: Key) -> tuple[Ints, Ints, list[str], list[str]
                 "Add it as a further --sensor-column, or remove those rows.",
             )
     wholes = ["_".join(filter(None, parts[: len(key.columns)])) for parts in cells] if key.parts else None
-    return codes, rows, ["_".join(filter(None, parts)) for parts in cells], wholes
+    # Spellings that look the same, as with a no-break space, are one sensor.
+    spellings: dict[str, str] = {}
+    ids = ["_".join(filter(None, parts)) for parts in cells]
+    return codes, rows, [spellings.setdefault(unicodedata.normalize("NFKC", id_), id_) for id_ in ids], wholes
 
 
 def sensor_details(table: Table, rows: Ints) -> pd.DataFrame | None:

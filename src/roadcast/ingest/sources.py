@@ -1,7 +1,6 @@
 """Files, folders and frames as tables."""
 
 from collections.abc import Sequence
-from itertools import accumulate
 from os import PathLike
 from pathlib import Path
 
@@ -93,7 +92,7 @@ def _column_names(cells: pd.DataFrame, header: int, first: int) -> list[str]:
     """The header, joined to the row beside it where sensors stand above their quantities."""
     if header >= first - 2 >= 0:
         groups, members = cells.iloc[first - 2].tolist(), cells.iloc[first - 1].tolist()
-        spread = accumulate(groups, lambda group, cell: cell or group)  # A merged cell has its text at the left.
+        spread = pd.Series(groups).replace("", None).ffill().fillna("")  # A merged cell has its text at the left.
         joined = [f"{group} {member}".strip() for group, member in zip(spread, members, strict=True)]
         own = [name for name in cells.iloc[header].tolist()[1:] if name]
         if len(set(own)) < len(members) - 1 and len(set(members[1:])) < len(members) - 1 and all(members[1:]):

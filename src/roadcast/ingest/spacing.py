@@ -83,6 +83,8 @@ def find_spacing(blocks: list[Block], job: Job) -> Spacing:
         if len(blocks) > 1 and len(block_gaps) >= 20 and (block_gaps == (least := block_gaps.min())).mean() > 0.8:
             own[position] = int(least)
     interval = milliseconds(asked) if asked else max(typical, *own)
+    if max(typical, interval) > 7 * DAY:
+        raise InputError(f"{blocks[0].place}: steps of over a week are not supported.", "Give finer readings.")
     for block, block_step, block_gaps in zip(blocks, own, gaps, strict=True):
         evidence = block_gaps if len(block_gaps) else pooled
         coarser = block_step > interval and (evidence < 1.25 * interval).mean() < 0.05

@@ -66,7 +66,8 @@ def _sample_dates(table: Table, position: int) -> pd.DataFrame:
 
 def _has_dates(table: Table, position: int) -> bool:
     dates = _sample_dates(table, position)[["day-first", "month-first"]].max(axis=1)
-    return bool((dates > 2 * spelling.DAY).mean() >= 0.5)
+    filled = (as_text(table.sample.iloc[:, position]) != "").sum()
+    return bool((dates > 2 * spelling.DAY).sum() >= max(filled / 2, 1))
 
 
 def find_clock_columns(table: Table, dates: set[int]) -> list[int]:
@@ -151,6 +152,8 @@ def read_stamps(table: Table, columns: list[int], job: Job) -> tuple[Stamps, Clo
     else:
         codes, distinct, in_utc = _dates(table.column(columns[0]))
         clock_columns = columns[1:]
+        if clock_columns and table.body.dtypes.iloc[columns[0]].kind != "M":
+            codes = _carried_down(codes, table.column(columns[0]))
     for order, position in enumerate(clock_columns):
         clock_codes, text = labels_of(table.column(position))
         clocks, ranges = spelling.parse_clocks(text), text.str.contains(r"^[^-]*\d ?[-–] ?\d[^-]*$").any()
@@ -169,6 +172,12 @@ def read_stamps(table: Table, columns: list[int], job: Job) -> tuple[Stamps, Clo
     named_end = headers[-1].mentions(_END) and not headers[-1].mentions("start from von van") and not loose
     zone = zone_name(getattr(table.body.dtypes.iloc[columns[0]], "tz", None))
     return Stamps(codes, distinct, in_utc, named_end, zone=zone), unit
+
+
+def _carried_down(codes: Ints, dates: pd.Series) -> Ints:
+    """Reports often write the date on a day's first row only."""
+    blank = (dates == "").to_numpy()
+    return codes[np.maximum.accumulate(np.where(blank, 0, np.arange(len(codes))))] if blank.mean() > 0.5 else codes
 
 
 def _number(text: str) -> float:

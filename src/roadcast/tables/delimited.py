@@ -95,12 +95,16 @@ def text_columns(data: bytes, coded: bool) -> list[pa.ChunkedArray]:
         ),
         pyarrow.csv.ConvertOptions(column_types=dict(zip(names, types, strict=True)), check_utf8=False),
     )
+    lines = len(table) + len(ragged)
+    last = ragged.get(lines) or [column[-1].as_py() for column in table.columns]
+    if "\n" in last[-1] and not data.rstrip().endswith(b'"'):
+        raise csv.Error(f"a quote on line {lines} is never closed")
     if not ragged:
         return table.columns
     extra = columns_of([row + [""] * (width - len(row)) for row in ragged.values()])
     even = table.columns + [pa.chunked_array([pa.repeat(pa.scalar("", _TEXT), len(table))])] * len(extra)
     aside = np.array(list(ragged)) - 1
-    order = np.argsort(np.concatenate([np.delete(np.arange(len(table) + len(aside)), aside), aside]), kind="stable")
+    order = np.argsort(np.concatenate([np.delete(np.arange(lines), aside), aside]), kind="stable")
     return [pa.chunked_array(a.chunks + b.cast(a.type).chunks).take(order) for a, b in zip(even, extra, strict=False)]
 
 
