@@ -1,6 +1,5 @@
 """Find the columns that tell sensors apart."""
 
-import unicodedata
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -148,7 +147,7 @@ def _has_fractions(table: Table, position: int) -> bool:
 
 def sensor_ids(table: Table, key: Key) -> tuple[Ints, Ints, list[str], list[str] | None]:
     """Each row's code; and for each code one of its rows, its id, and the id that it is combined into."""
-    labels = [labels_of(table.column(position)) for position in key.columns + key.parts]
+    labels = [_id_labels(table.column(position)) for position in key.columns + key.parts]
     codes, rows = joint_codes([column_codes for column_codes, _ in labels])
     cells = list(zip(*(text.to_numpy()[column_codes[rows]] for column_codes, text in labels), strict=True))
     for row, parts in zip(rows, cells, strict=True):
@@ -163,10 +162,14 @@ def sensor_ids(table: Table, key: Key) -> tuple[Ints, Ints, list[str], list[str]
                 "Add it as a further --sensor-column, or remove those rows.",
             )
     wholes = ["_".join(filter(None, parts[: len(key.columns)])) for parts in cells] if key.parts else None
-    # Spellings that look the same, as with a no-break space, are one sensor.
-    spellings: dict[str, str] = {}
-    ids = ["_".join(filter(None, parts)) for parts in cells]
-    return codes, rows, [spellings.setdefault(unicodedata.normalize("NFKC", id_), id_) for id_ in ids], wholes
+    return codes, rows, ["_".join(filter(None, parts)) for parts in cells], wholes
+
+
+def _id_labels(column: pd.Series) -> tuple[Ints, pd.Series]:
+    """Spellings that look the same, as with a no-break space, are one id: the first."""
+    codes, text = labels_of(column)
+    alike = text.str.normalize("NFKC")
+    return (codes, text) if alike.is_unique else (pd.factorize(alike)[0][codes], text[~alike.duplicated()])
 
 
 def sensor_details(table: Table, rows: Ints) -> pd.DataFrame | None:
