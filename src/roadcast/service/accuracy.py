@@ -31,7 +31,7 @@ class Tally(BaseModel, frozen=True):
 
 
 class Accuracy(BaseModel, frozen=True):
-    """The last day by the service's clock. `expected_mae` is the run's test error at the same hours of the day."""
+    """The last day by the service's clock. `expected_mae` is the run's held-out error at the same hours of the day."""
 
     state: Literal["too early", "ok", "drifted"]
     findings: dict[Literal["accuracy", "coverage"], str]
@@ -67,15 +67,22 @@ def judge(rows: list[tuple[int, int, int, float, float, int]], record: Record, t
             test_coverage=test.coverage,
         )
     pooled, counts = tallies.pop(""), scores.groupby("time")["count"].sum()
-    expected = None
-    if len(counts) and tested.pooled.mae is not None:
-        usual = [tested.hour_mae[timeline.stamp(time).hour] or tested.pooled.mae for time in counts.index]
-        expected = float(np.average(usual, weights=counts))
+    expected = _expected_mae(counts, record, timeline)
     if len(counts) < max(_FEWEST_STEPS, _SHORTEST_TIME / timeline.interval):
         return Accuracy(state="too early", findings={}, expected_mae=expected, pooled=pooled, leads=tallies)
     findings = _findings(pooled, expected, record)
     state: Literal["ok", "drifted"] = "drifted" if findings else "ok"
     return Accuracy(state=state, findings=findings, expected_mae=expected, pooled=pooled, leads=tallies)
+
+
+def _expected_mae(counts: pd.Series, record: Record, timeline: Timeline) -> float | None:
+    """The higher of test and validation, as either may be little but a calm weekend."""
+    hours, errors = [timeline.stamp(time).hour for time in counts.index], []
+    for evaluation in (record.evaluation, record.validation):
+        scores = evaluation.models[record.chosen]
+        if hours and scores.pooled.mae is not None:
+            errors.append(np.average([scores.hour_mae[hour] or scores.pooled.mae for hour in hours], weights=counts))
+    return float(max(errors)) if errors else None
 
 
 def _findings(pooled: Tally, expected: float | None, record: Record) -> dict[Literal["accuracy", "coverage"], str]:
@@ -84,7 +91,7 @@ def _findings(pooled: Tally, expected: float | None, record: Record) -> dict[Lit
     beat_last_value = record.evaluation.mae(record.chosen) < record.evaluation.mae("last-value")
     # On a calm day last value wins although nothing is wrong, so the error must also have grown.
     if expected is not None and mae > _MOST_ERROR * expected:
-        findings["accuracy"] = f"The MAE is {mae:.3g}, against {expected:.3g} at these hours in the run's test."
+        findings["accuracy"] = f"The MAE is {mae:.3g}, where {expected:.3g} is expected at these hours."
     elif expected is not None and beat_last_value and mae > max(expected, _MOST_OVER_LAST_VALUE * last):
         findings["accuracy"] = f"The MAE is {mae:.3g}, and last value, which the run beat in its test, has {last:.3g}."
     if coverage < (promised := min(record.task.level, pooled.test_coverage or 1)) - _MOST_COVERAGE_LOST:

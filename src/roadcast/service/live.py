@@ -1,6 +1,7 @@
 """A run, its store and its clock: the service without the HTTP."""
 
 import contextlib
+import logging
 import threading
 from collections import Counter
 from dataclasses import dataclass
@@ -26,8 +27,11 @@ from roadcast.service.recent import Recent
 from roadcast.service.store import ROW, Store
 from roadcast.service.timeline import Timeline, time_of
 
+log = logging.getLogger(__name__)
+
 KEEP = timedelta(days=7)
 _STALE_STEPS = 3
+_SPARE_STEPS = 24  # The last steps of a priming file may prove to be strays or faults.
 
 
 class Receipt(BaseModel, frozen=True):
@@ -116,17 +120,18 @@ class Live:
             return Receipt(**counts, unknown_sensors=batch.unknown_sensors, clock=self.clock, notes=notes)
 
     def prime(self, readings: Readings, trusted: bool = False) -> None:
-        """Take readings that are on the run's grid. `trusted` ones set the clock, however far they move it."""
+        """Take what the model needs of readings on the run's grid. `trusted` ones set the clock, however far off."""
         readings = readings.select(self.run.record.sensors)
         active, interval = readings.active_rows(), self.timeline.interval
-        # Counted in steps with readings, so that a stray one at the end does not push the rest out.
-        first = int(active[-min(len(active), self._keep // interval)]) if len(active) else len(readings)
+        first = int(active[-min(len(active), self.steps_needed + _SPARE_STEPS)]) if len(active) else len(readings)
         steps, sensors, channels = np.nonzero(~np.isnan(values := readings.values[first:]))
         rows = np.empty(len(steps), ROW)
         rows["time"] = time_of(readings.start) + (first + steps) * interval
         rows["sensor"], rows["channel"], rows["value"] = sensors, channels, values[steps, sensors, channels]
         with self._lock:
-            self._take(rows, whole=True, trusted=trusted)
+            fates = self._take(rows, whole=True, trusted=trusted)
+        if unused := int((~fates["accepted"]).sum()):
+            log.warning("Readings that lie too far from the clock, %s, to be used: %s.", self.clock, f"{unused:,}")
 
     def _take(self, rows: NDArray[np.void], whole: bool, trusted: bool = False) -> dict[str, NDArray[np.bool_]]:
         times, old = rows["time"], self._clock

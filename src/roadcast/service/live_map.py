@@ -85,6 +85,7 @@ def routes(live: Live, is_replay: bool) -> APIRouter:
         state: dict[str, Any] = {"health": health_of(live).model_dump(), "scores": live.accuracy().pooled.model_dump()}
         if state["health"]["issued"]:
             issue = current(live)
+            state["health"]["issued"] = live.timeline.text(issue.time)  # A step may have come in between.
             state["values"] = _numbers(issue.floats[lead - 1, 0] if lead else issue.readings.target[-1])
             state["time"] = live.timeline.text(issue.time + lead * live.timeline.interval)
             state["curve"] = None if sensor is None else _curve(live, issue, sensor)

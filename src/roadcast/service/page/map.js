@@ -130,7 +130,7 @@ function drawCurve(curve, lead) {
       fixedrange: true,
     },
     yaxis: { rangemode: "tozero", title: { text: plain(network.unit) }, fixedrange: true },
-    legend: { orientation: "h", y: 1.15, traceorder: "reversed" },
+    legend: { orientation: "h", y: 1, yanchor: "bottom", traceorder: "reversed" },
     shapes: [{ type: "line", x0: marked, x1: marked, y0: 0, y1: 1, yref: "paper", line: { width: 1, dash: "dot" } }],
   }, PLOT);
 }

@@ -1,0 +1,94 @@
+"""Replay a day through the real service, and time each step: posting all sensors' readings, then getting the forecast.
+
+The readings are made up and the mixer is barely trained, as neither changes the time taken. The service is primed with
+the day before, runs in its own process on loopback, and stores to a temporary folder.
+
+    python benchmarks/service.py [--count 8600] [--steps 96] [--sensors FILE]
+"""
+
+import argparse
+import json
+import re
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import httpx
+import numpy as np
+import pandas as pd
+import psutil
+
+import roadcast
+from roadcast.tables import read_table
+
+DAY = 96
+TRAINING_STEPS = 3 * DAY
+
+
+def made_up_sensors(count: int, rng: np.random.Generator) -> pd.DataFrame:
+    """Straight roads of 100 sensors, half a kilometre apart."""
+    road, place = np.divmod(np.arange(count), 100)
+    starts, headings = rng.uniform(0, 2, (road[-1] + 1, 2)), rng.uniform(0, np.pi, road[-1] + 1)[road]
+    latitude, longitude = starts[road].T + 0.005 * place * [np.sin(headings), np.cos(headings)]
+    return pd.DataFrame({"id": [f"s{n}" for n in range(count)], "latitude": 45 + latitude, "longitude": longitude})
+
+
+def made_up_speeds(ids: list[str], steps: int, rng: np.random.Generator) -> pd.DataFrame:
+    """Two rush hours a day, noise, and 2% of readings lost."""
+    rush = np.sin(2 * np.pi * np.arange(steps) / DAY)[:, None] ** 8
+    speeds = 100 - rush * rng.uniform(0, 60, len(ids)) + rng.normal(0, 3, (steps, len(ids)))
+    speeds[rng.random(speeds.shape) < 0.02] = np.nan
+    return pd.DataFrame(speeds.round(1), pd.date_range("2025-03-03", periods=steps, freq="15min", name="time"), ids)
+
+
+def replay(address: str, process: psutil.Process, day: pd.DataFrame, horizon: int) -> pd.DataFrame:
+    measured = []
+    with httpx.Client(base_url=address, timeout=600, trust_env=False) as client:
+        client.get("/forecast").raise_for_status()
+        for stamp, speeds in day.iterrows():
+            rows = [{"sensor": id_, "time": stamp.isoformat(), "value": v} for id_, v in speeds.dropna().items()]
+            body = json.dumps(rows)
+            busy, started = sum(process.cpu_times()[:2]), time.perf_counter()
+            client.post("/readings", content=body, headers={"Content-Type": "application/json"}).raise_for_status()
+            posted = time.perf_counter()
+            forecast = client.get("/forecast").raise_for_status().content
+            ended, busy = time.perf_counter(), sum(process.cpu_times()[:2]) - busy
+            assert forecast.count(f'"issued":"{stamp.isoformat()}"'.encode()) == len(speeds) * horizon
+            measured.append([posted - started, ended - posted, ended - started, busy, process.memory_info().rss / 1e6])
+    return pd.DataFrame(measured, columns=["take in", "answer", "both", "service's CPU", "memory"])
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser.add_argument("--count", type=int, default=8600, help="How many sensors to make up.")
+    parser.add_argument("--sensors", type=Path, help="Real positions instead; the ids are in the first column.")
+    parser.add_argument("--steps", type=int, default=DAY, help="How many 15-minute steps to replay.")
+    arguments, rng = parser.parse_args(), np.random.default_rng(0)
+    sensors = read_table(arguments.sensors) if arguments.sensors else made_up_sensors(arguments.count, rng)
+    speeds = made_up_speeds(sensors.iloc[:, 0].astype(str).tolist(), TRAINING_STEPS + arguments.steps, rng)
+    with tempfile.TemporaryDirectory() as name:
+        folder, earlier = Path(name), speeds.iloc[:TRAINING_STEPS]
+        options = {"model": "mixer", "quantity": "speed", "max_time": "3s", "split": "85/15/0"}
+        run = roadcast.train(earlier, sensors=sensors, out=folder / "run", **options)
+        earlier.iloc[-run.forecaster.lookback :].to_parquet(folder / "earlier.parquet")
+        command = ["-m", "roadcast", "serve", folder / "run", "--port", "0", "--prime", folder / "earlier.parquet"]
+        with subprocess.Popen([sys.executable, *command], stderr=subprocess.PIPE, text=True) as server:
+            try:
+                address = next(found[0] for line in server.stderr if (found := re.search(r"http://[\d.:]+", line)))
+                day = speeds.iloc[TRAINING_STEPS:]
+                measured = replay(address, psutil.Process(server.pid), day, run.record.task.horizon)
+                stored = sum(path.stat().st_size for path in folder.glob("run.sqlite*"))
+            finally:
+                server.terminate()
+    memory = measured.pop("memory")
+    print(f"{len(sensors):,} sensors, {len(measured)} steps, {run.record.task.horizon} ahead. Seconds a step:")
+    print(measured.quantile([0.5, 0.95, 1]).set_axis(["median", "95%", "most"]).round(3).to_string())
+    quarters = ", ".join(f"{part.max():.0f}" for part in np.array_split(memory.to_numpy(), min(4, len(memory))))
+    print(f"The service's highest memory in each quarter of the replay: {quarters} MB.")
+    print(f"The store, with the day that primed it: {stored / 1e6:.0f} MB.")
+
+
+if __name__ == "__main__":
+    main()
