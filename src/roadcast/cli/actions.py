@@ -1,0 +1,64 @@
+"""`actions train` and `actions predict`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from roadcast.actions.options import ActionOptions, ClipOptions
+from roadcast.actions.record import RECALL_HEADER, ActionRecord
+from roadcast.cli.forecasting import TableOut, refuse_to_replace
+from roadcast.cli.options import JsonFlag, RunArgument, with_options
+from roadcast.cli.terminal import print_json, print_table, say, stderr, training_progress
+from roadcast.errors import InputError
+
+actions_app = typer.Typer(no_args_is_help=True, help="Recognise actions in clips of a moving skeleton.")
+
+ClipsArgument = Annotated[
+    Path, typer.Argument(help="A table with a row a frame: clip, frame, label, subject, and JOINT_x, _y and _z.")
+]
+
+
+@actions_app.command()
+@with_options(ActionOptions, without=("patience", "mixed_precision"))
+def train(
+    clips: ClipsArgument,
+    bones: Annotated[Path, typer.Option(help="A table with the names of two joints on each line.")],
+    options: dict[str, Any],
+    as_json: JsonFlag = False,
+) -> None:
+    """Train a classifier, score it beside a nearest neighbour, and save a run folder."""
+    out = ActionOptions.parse(options).out
+    if out is None:
+        raise InputError("The run needs a folder.", "Name one with --out, such as --out runs/gym.")
+    from roadcast.actions import api
+    from roadcast.training.device import is_leader, leave_team
+
+    with training_progress() as observer:
+        record = api.train(clips, bones, observer=observer if is_leader() else None, **options).record
+    leave_team()
+    if is_leader():
+        print_json(_summary(record)) if as_json else _print_scores(record)
+        say(f"Saved the run in {out}. Its report is {out / 'report.html'}.", console=stderr)
+
+
+@actions_app.command()
+@with_options(ClipOptions)
+def predict(run: RunArgument, clips: ClipsArgument, options: dict[str, Any], out: TableOut = None) -> None:
+    """Name each clip's action. Without --out, the table goes to standard output as CSV."""
+    refuse_to_replace([clips], out)
+    from roadcast.actions.run import load
+    from roadcast.tables import write_table
+
+    write_table(load(run).predict(clips, **options), out)
+
+
+def _summary(record: ActionRecord) -> dict[str, Any]:
+    accuracy = record.test.network.accuracy if record.test else None
+    return {"verdict": record.verdict, "accuracy": accuracy, **record.model_dump(mode="json", exclude={"history"})}
+
+
+def _print_scores(record: ActionRecord) -> None:
+    if record.test:
+        print_table("Recall on the test subjects", RECALL_HEADER, record.test.rows())
+    say(record.verdict, "bold")
