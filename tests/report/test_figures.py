@@ -28,7 +28,7 @@ def test_no_range_is_drawn_where_no_forecast_was_made(run):
 
 
 def test_the_map_colours_each_sensor_by_its_own_error(run, city):
-    dots = run.figures()["map"].data[2]
+    dots = run.figures()["map"].data[1]
     np.testing.assert_allclose(dots.marker.color, run.sensor_scores()["autoregression"][list(dots.text)], rtol=1e-5)
     latitudes = city.sensors.set_index("id")["latitude"][list(dots.text)]
     np.testing.assert_allclose(np.diff(dots.y), 111.2 * np.diff(latitudes), atol=1e-3)

@@ -81,7 +81,7 @@ def test_no_input_is_replaced(tiny, tmp_path):
 
 
 def test_the_figures_show_each_sensors_missing_share(tiny):
-    dots = inspect(tiny).figures()["map"].data[2]
+    dots = inspect(tiny).figures()["map"].data[1]
     assert dict(zip(dots.text, dots.marker.color, strict=True)) == {"007": 25, "b": 50}
 
 

@@ -39,7 +39,7 @@ def test_the_report_works_offline_and_follows_the_readers_choices(tab, run, tmp_
     page.locator("#frame").fill("40")
     assert page.inner_text("#clock").endswith("7 Mar 2025, 10:00")
     for side, figure in enumerate(["replay-forecast", "replay-truth"]):
-        np.testing.assert_allclose(drawn(page, figure, "[2].marker.color"), run.evidence["replay"][40, side], atol=0.01)
+        np.testing.assert_allclose(drawn(page, figure, "[1].marker.color"), run.evidence["replay"][40, side], atol=0.01)
     page.click("#play")
     assert page.input_value("#frame") != "40"
     page.click("#play")
@@ -62,7 +62,7 @@ def test_names_stay_text_and_the_page_fits_a_phone(tab, speeds, tmp_path):
     assert page.text_content("#horizon .ytitle") == "MAE (<b>u</b>)"
     shown = []
     for point in range(4):
-        page.evaluate(f"Plotly.Fx.hover('map', [{{curveNumber: 2, pointNumber: {point}}}])")
+        page.evaluate(f"Plotly.Fx.hover('map', [{{curveNumber: 1, pointNumber: {point}}}])")
         page.wait_for_timeout(100)  # Plotly draws at most one label in 50 ms.
         shown.append(page.locator("#map .hovertext tspan.line").first.text_content())
     assert sorted(shown) == sorted(MARKUP)

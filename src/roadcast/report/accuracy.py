@@ -7,19 +7,23 @@ from typing import Any
 import numpy as np
 
 from roadcast.record import Record
-from roadcast.report.evidence import ranked_sensors
+from roadcast.report.evidence import ranked_sensors, spread
 from roadcast.report.network import Network
 from roadcast.report.panel import BLUE, GREY, OTHERS, Panel, Spec, colour_axis, figure, labels, line, with_unit
 from roadcast.scoring.scores import Scores
 
 _MARKED_POINTS = 30
+_RANKED_SENSORS = 500
 
 
 def by_horizon(record: Record) -> Panel:
     leads, x = _leads(record)
     traces = _each_model(record, leads, lambda scores: [step.mae for step in scores.steps])
     drawn = figure(traces, x, _error_axis(record), hovermode="x unified")
-    return Panel("horizon", "Error by horizon", "The mean absolute error (MAE). Lower is better.", drawn)
+    caption = "The mean absolute error (MAE). Lower is better."
+    if hidden := _far_behind(record):
+        caption += f" Far worse, and hidden until clicked: {', '.join(hidden)}."
+    return Panel("horizon", "Error by horizon", caption, drawn)
 
 
 def by_hour(record: Record) -> Panel:
@@ -39,12 +43,13 @@ def by_sensor(record: Record) -> Panel | None:
     if len(order) < 2:
         return None
     own, other = (np.array(scores[name].sensor_mae, dtype=np.float32)[order] for name in (record.model, rival))
-    ranks, colours = np.arange(1, len(order) + 1, dtype=np.int32), _colours(record)
-    dots = {"mode": "markers", "marker": {"color": colours[rival], "size": 5 if len(order) < 500 else 2}}
+    caption = f"{record.model} beats {rival} at {np.count_nonzero(own < other):,} of {len(order):,} sensors."
+    shown, colours = spread(len(order), _RANKED_SENSORS), _colours(record)
+    ranks, order, own, other = shown + 1, order[shown], own[shown], other[shown]
+    dots = {"mode": "markers", "marker": {"color": colours[rival], "size": 5 if len(order) < 100 else 3.5}}
     names = {"text": labels(record.sensors, order), "hovertemplate": "%{y} at %{text}"}
     traces = [line(rival, ranks, other, colours[rival], **dots), line(record.model, ranks, own, BLUE, 3, **names)]
     drawn = figure(traces, {"title": "Sensors, from best to worst"}, _error_axis(record), hovermode="x unified")
-    caption = f"{record.model} beats {rival} at {np.count_nonzero(own < other):,} of {len(order):,} sensors."
     return Panel("sensors", "Error by sensor", caption, drawn)
 
 
@@ -91,7 +96,10 @@ def training_curves(record: Record) -> list[Panel]:
     ]
     return [
         Panel(
-            "loss", "Training loss", "On the training days, in scaled units.", figure(loss, x, {"title": "Loss"}, 260)
+            "loss",
+            "Training loss",
+            "On the training days, in scaled units.",
+            figure(loss, x, {"title": "Loss", "rangemode": "tozero"}, 260),
         ),
         Panel(
             "validation",
@@ -103,11 +111,19 @@ def training_curves(record: Record) -> list[Panel]:
 
 
 def _each_model(record: Record, x: Sequence[float], values: Callable[[Scores], list[float | None]]) -> list[Spec]:
-    traces = []
+    traces, hidden = [], _far_behind(record)
     for name, colour in _colours(record).items():
         width, y = 3 if name == record.model else 1.5, values(record.evaluation.models[name])
         traces.append(line(name, x, y, colour, width, mode=_mode(x), marker={"size": 2 * width + 1}))
+        traces[-1]["visible"] = "legendonly" if name in hidden else True
     return traces
+
+
+def _far_behind(record: Record) -> list[str]:
+    """Baselines whose lines would squeeze the others together."""
+    scores = record.evaluation
+    limit = 3 * max(scores.mae(record.model), scores.mae(scores.best_baseline(record.model)))
+    return [name for name in scores.models if scores.mae(name) > limit]
 
 
 def _colours(record: Record) -> dict[str, str]:

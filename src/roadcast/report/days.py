@@ -46,7 +46,7 @@ def days_panel(record: Record, evidence: Arrays, sensor: str | None = None, step
     caption = (
         f"Each point of {record.chosen}'s forecast was made the chosen time ahead, on {record.evaluation.part} days."
     )
-    if len(names) < len(record.sensors):
+    if len(names) < len(ranked_sensors(record.evaluation.models[record.chosen].sensor_mae)):
         caption += (
             f" The list has {len(names):,} of the {len(record.sensors):,} sensors: the worst, and a spread of the rest."
         )
@@ -61,6 +61,7 @@ def replay_panels(record: Record, evidence: Arrays, network: Network, is_speed: 
     low, high = np.nanpercentile(replay[:, 1], [1, 98]).tolist()
     colours = colour_axis(measure(record.quantities[0]), low, high, low_is_dark=is_speed)
     forecast, truth = (network.map(values, colours, columns, 440) for values in replay[_peak_frame(replay, is_speed)])
+    forecast["layout"]["meta"] = np.nan_to_num(network.points[columns, 0]).round(3).tolist()  # For the page's script.
     shown = f" It shows {len(columns):,} of the sensors." if len(columns) < len(record.sensors) else ""
     lead = record.task.lead(record.task.horizon)
     return [

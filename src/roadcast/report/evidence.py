@@ -19,19 +19,19 @@ _KEPT_VALUES = 1_800_000
 _HELD_VALUES = 40_000_000  # While scoring, when it is not yet known which sensors are the worst.
 _FEWEST_STEPS, _MOST_STEPS = 96, 1440
 _WORST_SENSORS = 20
-_REPLAY_FRAMES, _REPLAY_SENSORS = 96, 2000
+_REPLAY_FRAMES, _REPLAY_SENSORS = 96, 1000
 _OVERVIEW_COLUMNS, _OVERVIEW_SENSORS = 750, 250
 
 
 def overview(readings: Readings) -> Arrays:
     """`overview[sensor, bin]`: readings in percent of the sensor's high level, NaN where most of a bin is missing."""
-    columns = _spread(len(readings.sensors), _OVERVIEW_SENSORS)
+    columns = spread(len(readings.sensors), _OVERVIEW_SENSORS)
     size = math.ceil(len(readings) / _OVERVIEW_COLUMNS)
     firsts = np.arange(0, len(readings), size)
     values = readings.target.take(columns, axis=1)
     seen = np.add.reduceat(~np.isnan(values), firsts, dtype=np.int32)
     means = np.add.reduceat(np.nan_to_num(values, copy=False), firsts) / seen.clip(min=1)
-    means[2 * seen <= np.diff(firsts, append=len(readings))[:, None]] = np.nan
+    means[2 * seen < np.diff(firsts, append=len(readings))[:, None]] = np.nan
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # Sensors without readings give NaN.
         level = np.nanpercentile(means, 95, axis=0).clip(min=1e-9)
     return {
@@ -66,9 +66,9 @@ class Days:
         truth, times = self.readings.target[self.rows], _local_times(self.readings, self.rows)
         ranked = ranked_sensors(sensor_errors)
         most = _KEPT_VALUES // (self.per_sensor * len(self.rows))
-        spread = ranked if len(ranked) <= most else ranked[_spread(len(ranked), most - _WORST_SENSORS - 1)]
-        columns = np.union1d(spread, np.concatenate([ranked[-_WORST_SENSORS:], ranked[len(ranked) // 2 :][:1]]))
-        frames, shown = _eventful_day(truth, times), _spread(truth.shape[1], _REPLAY_SENSORS)
+        some = ranked if len(ranked) <= most else ranked[spread(len(ranked), most - _WORST_SENSORS - 1)]
+        columns = np.union1d(some, np.concatenate([ranked[-_WORST_SENSORS:], ranked[len(ranked) // 2 :][:1]]))
+        frames, shown = _eventful_day(truth, times), spread(truth.shape[1], _REPLAY_SENSORS)
         frames = frames[:: math.ceil(len(frames) / _REPLAY_FRAMES)]
         return {
             "times": times,
@@ -98,7 +98,8 @@ def _local_times(readings: Readings, rows: Rows) -> Rows:
     return readings.times_of(rows).tz_localize(None).to_numpy().astype("datetime64[s]").astype(np.int64)
 
 
-def _spread(count: int, most: int) -> Rows:
+def spread(count: int, most: int) -> Rows:
+    """At most `most` of `count` positions, evenly spaced from the first to the last."""
     return np.linspace(0, count - 1, min(count, most)).round().astype(np.int64)
 
 

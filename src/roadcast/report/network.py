@@ -11,7 +11,7 @@ from roadcast.folder import Arrays
 from roadcast.graph import Graph
 from roadcast.report.evidence import time_labels
 from roadcast.report.panel import BLUE, GREY, INK, Panel, Spec, as_text, colour_axis, figure, labels
-from roadcast.report.places import Points, has_map, places
+from roadcast.report.places import has_map, places
 
 _MOST_LINKS = 30_000
 _NAMED_SENSORS = 12
@@ -39,34 +39,34 @@ class Network:
     def map(
         self, values: NDArray[Any], colours: Spec, columns: NDArray[np.int64] | None = None, height: int = 560
     ) -> Spec:
-        """`values` are those of all sensors, or of `columns`. The third trace has them; NaN shows as an empty ring."""
+        """`values` are those of all sensors, or of `columns`. The traces are empty rings for NaN, then the dots."""
         columns = np.arange(len(self.graph)) if columns is None else columns
-        size = float(np.clip(height / 4 / np.sqrt(len(columns)), 3, height / 45))
-        dots = {"type": "scatter", "mode": "markers", **_xy(self.points[columns])}
-        rings = dots | {"marker": {"size": size, "color": "white", "line": {"color": GREY, "width": 1}}}
-        coloured = dots | {
-            "marker": {
-                "size": np.where(np.isnan(values), 0, size + 1).astype(np.float32),
-                "color": values.astype(np.float32),
-                "coloraxis": "coloraxis",
-                "opacity": 1,
-                "line": {"width": 0},
-            },
+        east, north = self.points[columns].T.astype(np.float32)
+        size = float(np.clip(height / 4 / np.sqrt(len(columns)), 4, height / 45))
+        shared = {"type": "scatter", "mode": "markers", "y": north}
+        rings = shared | {
+            "x": np.where(np.isnan(values), east, np.nan),
+            "marker": {"size": size - 1, "color": "white", "line": {"color": GREY, "width": 1}},
+            "hoverinfo": "skip",
+        }
+        dots = shared | {
+            "x": np.where(np.isnan(values), np.nan, east),
+            "marker": {"size": size, "color": values.astype(np.float32), "coloraxis": "coloraxis"},
             "text": labels(self.graph.nodes, columns),
             "hovertemplate": "%{text}<br>%{marker.color:.4~r}<extra></extra>",
         }
-        traces = [self._lines(), rings | {"hoverinfo": "skip"}, coloured]
-        if has_map(self.graph):
-            traces.append(self._scale_bar())
+        traces = [rings, dots, self._scale_bar()] if has_map(self.graph) else [rings, dots]
+        shapes = self._lines() if len(columns) == len(self.graph) else []
         x, y = {"visible": False}, {"visible": False, "scaleanchor": "x"}
-        return figure(traces, x, y, height, coloraxis=colours, showlegend=False, hovermode="closest")
+        return figure(traces, x, y, height, coloraxis=colours, shapes=shapes, showlegend=False, hovermode="closest")
 
-    def _lines(self) -> Spec:
+    def _lines(self) -> list[Spec]:
+        """One shape, which Plotly draws far faster than a trace with a gap after each link."""
         strongest = np.argsort(-self.links.data, kind="stable")[:_MOST_LINKS]
-        ends = [self.points[self.links.row[strongest]], self.points[self.links.col[strongest]]]
-        path = np.stack([*ends, np.full_like(ends[0], np.nan)], axis=1).reshape(-1, 2)
+        ends = np.hstack([self.points[self.links.row[strongest]], self.points[self.links.col[strongest]]])
+        path = "".join("M{:.3f},{:.3f}L{:.3f},{:.3f}".format(*link) for link in ends[~np.isnan(ends).any(axis=1)])
         style = {"color": "#c3cad4", "width": 0.8}
-        return {"type": "scatter", "mode": "lines", **_xy(path), "line": style, "hoverinfo": "skip"}
+        return [{"type": "path", "path": path, "line": style, "layer": "below"}] if path else []
 
     def _scale_bar(self) -> Spec:
         (left, bottom), (right, top) = np.nanmin(self.points, axis=0), np.nanmax(self.points, axis=0)
@@ -74,7 +74,8 @@ class Network:
         length = float(f"{span / 5:.0e}")
         return {
             "type": "scatter",
-            "mode": "lines+text",
+            "mode": "lines+markers+text",
+            "marker": {"symbol": "line-ns-open", "size": 6},
             "x": [left, left + length / 2, left + length],
             "y": [bottom - span / 20] * 3,
             "text": ["", f"{length:g} km", ""],
@@ -132,7 +133,7 @@ def readings_panel(sensors: tuple[str, ...], evidence: Arrays, is_speed: bool, p
         {"type": "date"},
         y,
         int(np.clip(200 + 6 * len(rows), 240, 520)),
-        coloraxis=colour_axis("% of the sensor's 95th percentile", 20 if is_speed else 0, 100, low_is_dark=is_speed),
+        coloraxis=colour_axis("", 20 if is_speed else 0, 100, low_is_dark=is_speed),
         plot_bgcolor="#b9d3ee",
         margin={"l": 12, "r": 12, "t": 22, "b": 12},
         shapes=[rule | {"x0": start["x"], "x1": start["x"]} for start in starts[1:]],
@@ -145,16 +146,13 @@ def readings_panel(sensors: tuple[str, ...], evidence: Arrays, is_speed: bool, p
         ],
     )
     shown = f" It shows {len(columns):,} of the {len(sensors):,} sensors." if len(columns) < len(sensors) else ""
-    caption = f"A row is a sensor. Blue is missing; dark is {'slow' if is_speed else 'high'}.{shown}"
+    dark = "slow" if is_speed else "high"
+    caption = f"A row a sensor, in % of its own high level. Blue is missing; dark is {dark}.{shown}"
     return Panel("readings", "Readings and gaps", caption, drawn, is_wide=True)
 
 
 def _short(name: str) -> str:
     return as_text(name if len(name) <= 14 else f"{name[:6]}…{name[-7:]}")
-
-
-def _xy(points: Points) -> Spec:
-    return {"x": points[:, 0].astype(np.float32), "y": points[:, 1].astype(np.float32)}
 
 
 def _bars(x: NDArray[Any], y: NDArray[Any], hover: str) -> Spec:

@@ -43,6 +43,7 @@ function connectPicker() {
 
 function connectReplay() {
   const frames = unpack(controls.replay);
+  const east = figures["replay-forecast"].layout.meta;
   const [slider, play] = [byId("frame"), byId("play")];
   const day = { weekday: "short", day: "numeric", month: "short", year: "numeric", timeZone: "UTC" };
   const showTime = () => {
@@ -54,8 +55,9 @@ function connectReplay() {
     showTime();
     ["replay-forecast", "replay-truth"].forEach((name, side) => {
       const values = part(frame, side, frame.length / 2);
-      const size = figures[name].data[1].marker.size + 1;
-      Plotly.restyle(name, { "marker.color": [values], "marker.size": [values.map((v) => (isNaN(v) ? 0 : size))] }, 2);
+      const rings = values.map((value, at) => (isNaN(value) ? east[at] : NaN));
+      const dots = values.map((value, at) => (isNaN(value) ? NaN : east[at]));
+      Plotly.restyle(name, { x: [rings, dots], "marker.color": ["white", values] }, [0, 1]);
     });
   };
   let timer = null;
