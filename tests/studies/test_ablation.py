@@ -99,6 +99,7 @@ NETWORKS = {
         "model": {"name": "stgcn", "order": 2, "blocks": 1, "temporal_width": 2, "inputs": []}
         | {"channels": [16, 16, 16], "norm": "none"},
         "variants": "no-graph,shuffled-graph",
+        "seeds": 4,
         "epochs": 10,
         "learning_rate": 0.03,
         "stretch": 1,

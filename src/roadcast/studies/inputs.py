@@ -4,7 +4,7 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import pandas as pd
 
@@ -20,8 +20,8 @@ from roadcast.options.config import Config, load_config
 from roadcast.studies.folder import check_study_folder
 from roadcast.training.device import choose_device
 
-Sensors = pd.DataFrame | Path | str | None
-GraphGiven = GraphSource | Path | str | None
+Sensors: TypeAlias = pd.DataFrame | Path | str | None
+GraphGiven: TypeAlias = GraphSource | Path | str | None
 
 
 def study_config(

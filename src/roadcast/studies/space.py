@@ -54,7 +54,11 @@ class Space:
             graphs = _graphs(inputs, config)
         rate = config.with_defaults(settings.training_defaults()).learning_rate
         rates = [rate if factor == 1 else float(f"{rate * factor:.2g}") for factor in _RATE_FACTORS]
-        choices = {"graph_kind": list(graphs), "history": list(by_history), "learning_rate": rates}
+        choices: dict[str, list[Any]] = {
+            "graph_kind": list(graphs),
+            "history": list(by_history),
+            "learning_rate": rates,
+        }
         choices = {
             name: values
             for name, values in (choices | _setting_choices(settings)).items()
