@@ -104,7 +104,7 @@ def _malformed(error: ValidationError) -> InputError:
 
 def _channels(given: list[str | None], quantities: tuple[Quantity, ...]) -> Ints:
     """A quantity goes by its name or its kind."""
-    known = {quantity.kind or "": channel for channel, quantity in reversed([*enumerate(quantities)])}
+    known = {str(quantity.kind or ""): channel for channel, quantity in reversed([*enumerate(quantities)])}
     known |= {quantity.name.casefold(): channel for channel, quantity in enumerate(quantities)} | {"": 0}
     channels = np.array([known.get((name or "").strip().casefold(), -1) for name in given])
     if channels[row := channels.argmin()] < 0:
