@@ -46,7 +46,7 @@ def by_sensor(record: Record) -> Panel | None:
     caption = f"{record.model} beats {rival} at {np.count_nonzero(own < other):,} of {len(order):,} sensors."
     shown, colours = spread(len(order), _RANKED_SENSORS), _colours(record)
     ranks, order, own, other = shown + 1, order[shown], own[shown], other[shown]
-    dots = {"mode": "markers", "marker": {"color": colours[rival], "size": 5 if len(order) < 100 else 3.5}}
+    dots: Spec = {"mode": "markers", "marker": {"color": colours[rival], "size": 5 if len(order) < 100 else 3.5}}
     names = {"text": labels(record.sensors, order), "hovertemplate": "%{y} at %{text}"}
     traces = [line(rival, ranks, other, colours[rival], **dots), line(record.model, ranks, own, BLUE, 3, **names)]
     drawn = figure(traces, {"title": "Sensors, from best to worst"}, _error_axis(record), hovermode="x unified")
