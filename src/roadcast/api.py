@@ -9,10 +9,11 @@ from typing import Any
 import pandas as pd
 
 from roadcast.errors import InputError
-from roadcast.fitting.dataset import Dataset, GraphSource, prepare_dataset
+from roadcast.fitting.dataset import Dataset, prepare_dataset
 from roadcast.fitting.fit import fit
 from roadcast.fitting.refresh import refresh_config
 from roadcast.folder import MANIFEST, check_destination, checkpoint_path
+from roadcast.graphs import GivenGraph
 from roadcast.ingest import Source, read_readings
 from roadcast.models.catalogue import model_config
 from roadcast.options.config import Config, load_config
@@ -28,7 +29,7 @@ def train(
     readings: Source,
     *,
     sensors: pd.DataFrame | Path | str | None = None,
-    graph: GraphSource | Path | str | None = None,
+    graph: GivenGraph | Path | str | None = None,
     config: Config | Path | str | None = None,
     observer: Observer | None = None,
     **options: Any,

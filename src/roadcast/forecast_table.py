@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 from torch import Tensor
 
-from roadcast.data.series import Rows, Series
-from roadcast.readings import Readings
+from roadcast.data.series import Series
+from roadcast.readings import Readings, Rows
 
 # By how much of a sensor's history was observed: all, some, none.
 STATUSES = ("ok", "gaps in history", "no recent readings")

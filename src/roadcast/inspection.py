@@ -8,11 +8,12 @@ import numpy as np
 import pandas as pd
 
 from roadcast import report
+from roadcast.data.screening import screen
+from roadcast.data.split import cut_parts, split_windows
 from roadcast.errors import InputError, listed
 from roadcast.graph import Graph
-from roadcast.graphs import GraphHealth, assess_graph, build_graph
-from roadcast.graphs.building import GivenGraph
-from roadcast.health import Health, assess, fit_cleaner, sensors_to_drop
+from roadcast.graphs import GivenGraph, GraphHealth, assess_graph
+from roadcast.health import Health, assess
 from roadcast.ingest import Source, read_readings, readings_table
 from roadcast.options.base import format_duration
 from roadcast.options.config import Config, load_config
@@ -116,51 +117,27 @@ def inspect(
     raw = ingested.readings
     share = _training_rows(raw, config)
     rows = share or len(raw)
-    cleaner = fit_cleaner(raw.rows(0, rows), config)
-    cleaned, cleaning_notes = cleaner.apply(raw)
-    training = cleaned.rows(0, rows)
-    built = build_graph(training, config, sensors=sensors, graph=graph, inline=ingested.sensor_table, seed=config.seed)
-    road_graph = built.graph
-
-    if dropped := sensors_to_drop(training, config):
-        kept = [sensor for sensor in raw.sensors if sensor not in dropped]
-        if not kept:
-            raise InputError("Every sensor would be dropped.", "Raise --max-missing or --max-outage.")
-        raw, cleaned, road_graph = raw.select(kept), cleaned.select(kept), road_graph.select(kept)
-        cleaner = fit_cleaner(raw.rows(0, rows), config)
-        names = listed(f"{name} ({why})" for name, why in dropped.items())
-        cleaning_notes += (f"Dropped {len(dropped)} sensors: {names}.",)
-
-    health, graph_health = assess(raw, cleaner, training_rows=rows), assess_graph(road_graph, cleaned.rows(0, rows))
+    screened = screen(ingested, rows, config, sensors, graph)
+    health = assess(screened.raw, screened.cleaner, training_rows=rows)
+    graph_health = assess_graph(screened.graph, screened.cleaned.rows(0, rows))
     too_short = () if share else ("The readings are too short to train on with this --history, --horizon and --split.",)
     return Inspection(
-        readings=cleaned,
-        graph=road_graph,
+        readings=screened.cleaned,
+        graph=screened.graph,
         training_rows=rows,
         health=health,
         graph_health=graph_health,
         reading_notes=ingested.notes,
-        cleaning_notes=cleaning_notes,
-        graph_notes=built.notes,
+        cleaning_notes=screened.cleaning_notes,
+        graph_notes=screened.graph_notes,
         warnings=(*too_short, *health.warnings, *graph_health.warnings),
     )
 
 
 def _training_rows(readings: Readings, config: Config) -> int | None:
-    """Where `data.split`, which needs torch, ends the training part. None if a part could hold no window."""
-    task, active = Task.from_options(config, readings.interval.to_pytimedelta()), readings.active_rows()
-    _, day_starts = np.unique(readings.times_of(active).tz_localize(None).normalize(), return_index=True)
-    protocol = None if "split" in config.given() else config.protocol
-    split = f"{max(len(day_starts) - 10, 1)}d/5d/5d" if protocol == "stgcn" else config.split
-    sizes = np.cumsum([float(part.removesuffix("d")) for part in split.split("/")])
-    if "d" not in split:
-        ends = np.floor(sizes / sizes[-1] * len(active) + 1e-6).astype(int)
-    elif sizes[-1] <= len(day_starts):
-        ends = np.append(day_starts, len(active))[sizes.astype(int)]
-    else:
+    """Where the training part ends, or None if the readings are too short to be split."""
+    task = Task.from_options(config, readings.interval.to_pytimedelta())
+    try:
+        return split_windows(readings, cut_parts(readings, task, config), task, config.protocol).cuts.validation
+    except InputError:
         return None
-    if ends[0] < task.history + task.horizon or ends[1] - ends[0] < task.horizon:
-        return None
-    if protocol == "dcrnn":
-        return task.history + round(0.7 * (len(readings) - task.history - task.horizon + 1))
-    return int(active[ends[0]])

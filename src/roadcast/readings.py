@@ -9,6 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 Kind = Literal["speed", "count", "rate", "occupancy"]
+Rows = NDArray[np.int64]
 
 
 @dataclass(frozen=True)
@@ -53,11 +54,11 @@ class Readings:
         """The quantity to forecast, `[time, sensor]`."""
         return self.values[..., 0]
 
-    def times_of(self, rows: NDArray[np.int64]) -> pd.DatetimeIndex:
+    def times_of(self, rows: Rows) -> pd.DatetimeIndex:
         """The times of rows, which may lie before the first or after the last."""
         return pd.DatetimeIndex(self.start + pd.to_timedelta(rows * self.interval.value, unit="ns"), name="time")
 
-    def active_rows(self) -> NDArray[np.int64]:
+    def active_rows(self) -> Rows:
         """The rows at which any sensor has a reading."""
         return np.flatnonzero(~np.isnan(np.fmax.reduce(self.target, axis=1)))
 

@@ -13,7 +13,7 @@ import torch
 from pydantic import ValidationError
 from torch import Tensor
 
-from roadcast.data.series import Rows, Series
+from roadcast.data.series import Series
 from roadcast.errors import InputError, listed
 from roadcast.folder import Arrays, damaged, read_folder, under_prefix, with_prefix, write_folder
 from roadcast.forecast_table import forecast_table
@@ -26,7 +26,7 @@ from roadcast.models.predict import predict
 from roadcast.models.ranges import Ranged
 from roadcast.options.base import format_duration
 from roadcast.options.reading import ReadOptions
-from roadcast.readings import Readings
+from roadcast.readings import Readings, Rows
 from roadcast.record import Record
 from roadcast.report import plotly_figures, run_page, run_sections, write_page
 from roadcast.scoring.scores import Evaluation
@@ -137,7 +137,7 @@ class Run:
         table: bool = True,
         **options: Any,
     ) -> Backtest:
-        """Every forecast issued from `first` to `last`, scored beside the baselines. `out` streams the table to a file."""
+        """Every forecast issued from `first` to `last`, scored beside the baselines. `out` streams it to a file."""
         cleaned = self.read(readings, **options)
         issues = self._issues(cleaned, first, last, "--to")
         if out is not None:

@@ -6,14 +6,12 @@ from collections.abc import Iterator
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
 from roadcast.data.calendar import calendar_of
-from roadcast.readings import Readings
+from roadcast.readings import Readings, Rows
 from roadcast.task import Task
 
-Rows = NDArray[np.int64]
 MAX_STRETCH = 64
 
 

@@ -4,11 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from roadcast.data.calendar import DAY, calendar_of
-from roadcast.data.series import Rows
 from roadcast.errors import InputError
 from roadcast.options.task import TaskOptions
-from roadcast.readings import Readings
+from roadcast.readings import Readings, Rows
 from roadcast.task import Task
 
 _STGCN_HELD_OUT_DAYS = 5
@@ -89,7 +87,7 @@ def split_windows(readings: Readings, cuts: Cuts, task: Task, protocol: str | No
 
 
 def _days(readings: Readings) -> Rows:
-    return calendar_of(readings.times)[:, DAY]
+    return readings.times.tz_localize(None).to_numpy().astype("datetime64[D]").astype(np.int64)
 
 
 def _too_short(finding: str, task: Task) -> InputError:

@@ -6,12 +6,12 @@ import numpy as np
 from numpy.typing import NDArray
 from torch import Tensor
 
-from roadcast.data.series import Rows, Series, thinned
+from roadcast.data.series import Series, thinned
 from roadcast.diagnoses.rules import Sample
 from roadcast.folder import Arrays
 from roadcast.models.forecaster import Forecaster
 from roadcast.models.predict import batches_of, predict
-from roadcast.readings import Readings
+from roadcast.readings import Readings, Rows
 from roadcast.record import Record
 from roadcast.report.evidence import Days, overview
 from roadcast.scoring.yardstick import Yardstick

@@ -7,22 +7,19 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
 from roadcast.data.calendar import calendar_of
+from roadcast.data.screening import screen
 from roadcast.data.split import Split, cut_parts, split_windows
-from roadcast.errors import InputError, listed
 from roadcast.graph import Graph
-from roadcast.graphs import assess_graph, build_graph
-from roadcast.health import Cleaner, assess, fit_cleaner, sensors_to_drop
+from roadcast.graphs import GivenGraph, assess_graph
+from roadcast.health import Cleaner, assess
 from roadcast.ingest import Ingested, Recipe
 from roadcast.options.config import Config
 from roadcast.readings import Readings
 from roadcast.task import Task
 
 log = logging.getLogger(__name__)
-
-GraphSource = pd.DataFrame | np.ndarray | sparse.sparray | Graph
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +46,7 @@ class Dataset:
 
 
 def prepare_dataset(
-    ingested: Ingested, config: Config, sensors: pd.DataFrame | None = None, graph: GraphSource | None = None
+    ingested: Ingested, config: Config, sensors: pd.DataFrame | None = None, graph: GivenGraph | None = None
 ) -> Dataset:
     """`sensors` and `graph` stand in for the files that the config may name."""
     config, raw = config.with_protocol(), ingested.readings
@@ -57,27 +54,15 @@ def prepare_dataset(
     calendar_of(raw.times[:1], task.country)  # An unknown country is refused before any long work.
     cuts = cut_parts(raw, task, config)
     split_windows(raw, cuts, task, config.protocol)  # So are too few rows.
-    cleaner = fit_cleaner(raw.rows(0, cuts.validation), config)
-    readings, cleaning_notes = cleaner.apply(raw)
-    training = readings.rows(0, cuts.validation)
-    built = build_graph(training, config, sensors=sensors, graph=graph, inline=ingested.sensor_table, seed=config.seed)
-    notes, road_graph = [*ingested.notes, *cleaning_notes, *built.notes], built.graph
-
-    if dropped := sensors_to_drop(training, config):
-        kept = [sensor for sensor in raw.sensors if sensor not in dropped]
-        if not kept:
-            raise InputError("Every sensor would be dropped.", "Raise --max-missing or --max-outage.")
-        raw, readings, road_graph = raw.select(kept), readings.select(kept), road_graph.select(kept)
-        cleaner = fit_cleaner(raw.rows(0, cuts.validation), config)
-        notes.append(f"Dropped {len(dropped)} sensors: {listed(f'{name} ({why})' for name, why in dropped.items())}.")
-
-    warnings = [
-        *assess(raw.rows(0, cuts.validation), cleaner).warnings,
-        *assess_graph(road_graph, readings.rows(0, cuts.validation)).warnings,
-    ]
+    screened = screen(ingested, cuts.validation, config, sensors, graph)
+    readings, notes = screened.cleaned, (*ingested.notes, *screened.cleaning_notes, *screened.graph_notes)
+    warnings = (
+        *assess(screened.raw.rows(0, cuts.validation), screened.cleaner).warnings,
+        *assess_graph(screened.graph, readings.rows(0, cuts.validation)).warnings,
+    )
     split = split_windows(readings, cuts, task, config.protocol)
     for note in notes:
         log.info("%s", note)
     for warning in warnings:
         log.warning("%s", warning)
-    return Dataset(readings, ingested.recipe, cleaner, road_graph, task, split, tuple(notes), tuple(warnings))
+    return Dataset(readings, ingested.recipe, screened.cleaner, screened.graph, task, split, notes, warnings)

@@ -6,9 +6,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from roadcast.data.series import MAX_STRETCH, Rows, Series, chunks, stretch_starts, windows_of
+from roadcast.data.series import MAX_STRETCH, Series, chunks, stretch_starts, windows_of
 from roadcast.errors import InputError
 from roadcast.models.forecaster import Forecaster
+from roadcast.readings import Rows
 
 _BATCH_SAMPLES = 8192  # Sensors times windows. More would only fall out of the processor's cache.
 _GPU_BATCH_SAMPLES = 131_072

@@ -6,10 +6,11 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from roadcast.data.series import Rows, Series, thinned
+from roadcast.data.series import Series, thinned
 from roadcast.models.forecaster import Forecaster, Setup
 from roadcast.models.gaps import windows
 from roadcast.models.predict import batches_of, predict
+from roadcast.readings import Rows
 
 _CALIBRATION_VALUES = 3_000_000
 _SILENT_STEPS = 3  # A sensor without a reading in this many steps gets the ranges of a silent one.

@@ -7,10 +7,10 @@ import torch
 from torch import Tensor
 
 from roadcast.data.calendar import MINUTE
-from roadcast.data.series import Rows, Series
+from roadcast.data.series import Series
 from roadcast.models.forecaster import Forecaster
 from roadcast.models.predict import batches_of, predict
-from roadcast.readings import Readings
+from roadcast.readings import Readings, Rows
 from roadcast.scoring.scores import Evaluation, Score, Scores
 from roadcast.scoring.yardstick import Yardstick
 
@@ -42,7 +42,7 @@ class Tally:
         self.by_hour = torch.zeros(2, 24, dtype=torch.float64)
 
     def add(self, forecast: Tensor, truth: Tensor, latest: Tensor, hours: Tensor) -> None:
-        """`forecast[window, step, node, 3]`, its `truth`, the `latest[window, node]` readings, `hours[window, step]`."""
+        """`forecast[window, step, node, 3]`, its `truth`, `latest[window, node]` readings and `hours[window, step]`."""
         point, lower, upper = forecast.unbind(-1)
         observed, known = ~truth.isnan(), truth.nan_to_num()
         error = point - known

@@ -10,9 +10,9 @@ import pandas as pd
 
 from roadcast.data.split import Cuts
 from roadcast.errors import InputError
-from roadcast.fitting.dataset import Dataset, GraphSource, prepare_dataset
+from roadcast.fitting.dataset import Dataset, prepare_dataset
 from roadcast.graph import Graph
-from roadcast.graphs import build_graph
+from roadcast.graphs import GivenGraph, build_graph
 from roadcast.ingest import Source, read_readings
 from roadcast.models.catalogue import model_config, model_name
 from roadcast.models.forecaster import ModelConfig, Setup
@@ -21,7 +21,7 @@ from roadcast.studies.folder import check_study_folder
 from roadcast.training.device import choose_device
 
 Sensors: TypeAlias = pd.DataFrame | Path | str | None
-GraphGiven: TypeAlias = GraphSource | Path | str | None
+GraphGiven: TypeAlias = GivenGraph | Path | str | None
 
 
 def study_config(
