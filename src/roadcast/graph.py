@@ -90,9 +90,9 @@ def scaled_laplacian(weights: sparse.csr_array) -> sparse.csr_array:
     return sparse.csr_array(2 * unscaled / (largest_eigenvalue(unscaled) or 2.0) - sparse.eye_array(weights.shape[0]))
 
 
-def renormalised_adjacency(weights: sparse.csr_array) -> sparse.csr_array:
-    """D̃^(−1/2) (A + I) D̃^(−1/2), with D̃ the row sums of A + I. Directions are kept."""
-    looped = sparse.csr_array(weights + sparse.eye_array(weights.shape[0]))
+def renormalised_adjacency(weights: sparse.csr_array, self_weight: float = 1.0) -> sparse.csr_array:
+    """D̃^(−1/2) (A + λI) D̃^(−1/2), with λ the self weight and D̃ the row sums of A + λI. Directions are kept."""
+    looped = sparse.csr_array(weights + self_weight * sparse.eye_array(weights.shape[0]))
     root = _degree_power(looped, -0.5)
     return sparse.csr_array(root @ looped @ root)
 

@@ -63,7 +63,8 @@ class Record(BaseModel, frozen=True):
         sentences = [self.evaluation.verdict(self.model)]
         rival = self.validation.best_baseline(self.model)
         if self.test and self.validation.mae(rival) < self.validation.mae(self.model):
-            sentences.append(self.validation.verdict(self.model))
+            own, best = self.validation.mae(self.model), self.validation.mae(rival)
+            sentences.append(f"On the validation days, {rival} was the better: MAE {best:.4g} against {own:.4g}.")
         if self.chosen != self.model:
             sentences.append(f"So this run forecasts with {self.chosen}.")
         return " ".join(sentences)

@@ -25,6 +25,7 @@ STGCN_CHANGES = [
     {"temporal_width": 2},
     {"channels": [8, 16, 4]},
     {"blocks": 1},
+    {"anchor": False},
     {"padding": "both"},
     {"padding": "causal"},
     {"norm": "batch"},

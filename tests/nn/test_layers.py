@@ -135,7 +135,7 @@ def test_block_with_its_gates_held_open_and_one_skip_is_affine():
 @pytest.mark.parametrize("head", ["last", "attention"])
 def test_tgcn_splits_its_gates_for_each_node(head):
     graph = random_graph(NODES, density=0.1)
-    network = shaken(TGCNConfig(hidden=4, head=head).network(Setup(task_of(5, 2), graph), channels=2))
+    network = shaken(TGCNConfig(hidden=4, head=head, self_weight=1).network(Setup(task_of(5, 2), graph), channels=2))
     x, adjacency = torch.randn(3, 5, NODES, 2), renormalised_adjacency(graph.weights).toarray()
     state, states = np.zeros((3, NODES, 4)), []
     for step in plain(x).swapaxes(0, 1):

@@ -105,7 +105,7 @@ NETWORKS = {
         "stretch": 1,
     },
     "mixer": {
-        "model": {"width": 32, "blocks": 2, "neighbours": 2, "heads": 2, "hubs": 0, "earlier": False},
+        "model": {"width": 32, "blocks": 2, "neighbours": 2, "heads": 2, "earlier": False},
         "variants": "no-neighbours",
         "epochs": 6,
         "learning_rate": 0.015,

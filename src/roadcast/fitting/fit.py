@@ -32,7 +32,8 @@ log = logging.getLogger(__name__)
 
 _VALIDATION_SAMPLES = 1_000_000
 _FINAL_SHARE = 0.15  # Of the budget, for the pass that includes the validation days.
-_FINAL_RATE = 0.25
+_FINAL_RATE = 0.4
+_FINAL_REPEATS = 3  # Of the validation windows in that pass: they are unseen, and the most recent.
 
 
 def fit(
@@ -63,9 +64,7 @@ def fit(
     model.prepare(training)
     if earlier and budget:
         inherit(model, earlier, setup)
-        budget = replace(
-            budget, total=round(budget.total * REFRESH_SHARE), epochs=max(1, round(budget.epochs * REFRESH_SHARE))
-        )
+        budget = budget.scaled(REFRESH_SHARE)
     history = History()
     if budget:
         lesson = forecasting_lesson(model, (training, split.training), (validation, split.validation), budget, config)
@@ -135,9 +134,9 @@ def _final_pass(
 ) -> None:
     """A short, gentle pass over the training and validation windows together."""
     split = dataset.split
-    issues = np.concatenate([split.training, split.validation])
+    issues = np.concatenate([split.training, *[split.validation] * _FINAL_REPEATS])
     options = _with_time_share(config, _FINAL_SHARE).model_copy(
-        update={"epochs": None, "schedule": "linear", "learning_rate": config.learning_rate * _FINAL_RATE}
+        update={"epochs": None, "stretch": 1, "schedule": "linear", "learning_rate": config.learning_rate * _FINAL_RATE}
     )
     lesson = forecasting_lesson(model, (series, issues), None, budget, options)
     epochs = history.rounds[history.best].epoch * len(split.training) / len(issues)

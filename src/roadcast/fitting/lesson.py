@@ -7,11 +7,12 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from roadcast.data.series import MAX_STRETCH, Rows, Series, stretch_starts, thinned, windows_of
+from roadcast.data.series import MAX_STRETCH, Series, stretch_starts, thinned, windows_of
 from roadcast.models.forecaster import Budget, Forecaster
 from roadcast.models.predict import batches_of, predict
 from roadcast.models.scaling import fit_scaling
 from roadcast.options.training import TrainingOptions
+from roadcast.readings import Rows
 from roadcast.training.loop import Lesson
 
 _FEWEST_BATCHES = 24  # In an epoch, so that small data still gets enough steps.
@@ -61,7 +62,10 @@ class _Objective(nn.Module):
         return masked_loss(forecast.float() / self.unit, truth / self.unit, self.options, self.series.task.level)
 
     def batches(self, rng: np.random.Generator, count: int) -> list[Rows]:
-        starts = rng.permutation(stretch_starts(self.issues, self.stretch, int(rng.integers(self.stretch))))
+        starts = self.issues
+        if self.stretch > 1:
+            starts = stretch_starts(starts, self.stretch, int(rng.integers(self.stretch)))
+        starts = rng.permutation(starts)
         return np.array_split(np.resize(starts, max(count, len(starts))), count)
 
 
@@ -79,7 +83,7 @@ def forecasting_lesson(
     windows = options.batch_size or min(round(budget.batch / nodes), len(issues) // _FEWEST_BATCHES)
     windows = max(1, round(windows / stretch)) * stretch
     batches = math.ceil(len(issues) / windows)
-    total = budget.epochs * batches
+    total = max(math.ceil(budget.epochs * batches), budget.fewest_steps)
     if options.max_time is None:
         total = min(total, math.ceil(budget.total / max(windows * nodes, budget.batch)))
     objective = _Objective(forecaster, series, issues, stretch, options)

@@ -19,13 +19,14 @@ DEFAULT_MODEL = "mixer"
 # Scored beside the model in every run.
 BASELINES = ("last-value", "historical-average", "autoregression")
 
-_PADDED = {"inputs": (), "padding": "both", "skip": "block"}
+_PUBLISHED: dict[str, Any] = {"inputs": (), "anchor": False}
+_PADDED = _PUBLISHED | {"padding": "both", "skip": "block"}
 
 # A preset is a model with some settings changed.
 MODELS: dict[str, tuple[type[ModelConfig], dict[str, Any]]] = {
     "mixer": (MixerConfig, {}),
     "stgcn": (STGCNConfig, {}),
-    "stgcn-paper": (STGCNConfig, {"inputs": (), "channels": (64, 16, 64), "head": "paper", "recursive": True}),
+    "stgcn-paper": (STGCNConfig, _PUBLISHED | {"channels": (64, 16, 64), "head": "paper", "recursive": True}),
     "stgcn-a": (
         STGCNConfig,
         _PADDED | {"channels": (32, 32, 32), "norm": "none", "laplacian": "binary-looped", "head": "last"},
@@ -37,6 +38,7 @@ MODELS: dict[str, tuple[type[ModelConfig], dict[str, Any]]] = {
         | {"scaling": "z-score-per-sensor"},
     ),
     "tgcn": (TGCNConfig, {}),
+    "tgcn-paper": (TGCNConfig, {"hidden": 64, "self_weight": 2}),
     "a3tgcn": (TGCNConfig, {"head": "attention"}),
     "gru": (GRUConfig, {}),
     "gcn": (GCNConfig, {}),

@@ -44,7 +44,7 @@ class Forecaster(nn.Module, ABC):
         self.prepare(longer)
 
     def realign(self, earlier: "Forecaster", source: Tensor) -> None:
-        """After weights were copied from `earlier`, whose sensor `source[i]` is our `i` (or -1): mend any tied to edges."""
+        """Mend edge weights that were copied from `earlier`, whose sensor `source[i]` is our `i` (-1 for none)."""
 
     @abstractmethod
     def forward(self, readings: Tensor, calendar: Tensor) -> Tensor:
@@ -61,7 +61,11 @@ class Budget:
 
     batch: int  # Samples in a step.
     total: int  # Samples in all, which sets the time taken,
-    epochs: int  # unless the data is so small that this many passes come first.
+    epochs: float  # unless the data is so small that this many passes come first,
+    fewest_steps: int = 800  # but never fewer steps than this.
+
+    def scaled(self, share: float) -> "Budget":
+        return Budget(self.batch, round(self.total * share), self.epochs * share, round(self.fewest_steps * share))
 
 
 class ModelConfig(Options, ABC):

@@ -27,6 +27,7 @@ class NetworkConfig(ModelConfig):
 
     scaling: Scaling = Field(default="z-score", description="How readings are scaled, from training rows.")
     inputs: tuple[Input, ...] = Field(default=(), description="Channels beside the readings.")
+    anchor: bool = Field(default=False, description="Forecast the change from the last reading, not the level.")
 
     @abstractmethod
     def network(self, setup: Setup, channels: int) -> nn.Module: ...
@@ -90,8 +91,12 @@ class Scaled(Forecaster):
             ahead = windows(calendar[:, self.lookback :], self.task.horizon)
             forecast = self._recurse(windows(x, self.task.history), ahead)
         else:
-            forecast = self.network(x if self.config.shares_windows() else windows(x, self.task.history))
+            forecast = self._apply_network(x)
         return (forecast.float() * self.scale[:, 0] + self.centre[:, 0])[..., None]
+
+    def _apply_network(self, x: Tensor) -> Tensor:
+        output = self.network(x if self.config.shares_windows() else windows(x, self.task.history))
+        return output + windows(x[:, self.task.history - 1 :, :, 0], 1) if self.config.anchor else output
 
     def _channels(self, scaled: Tensor, raw: Tensor, calendar: Tensor) -> Tensor:
         channels = [scaled]
@@ -114,7 +119,7 @@ class Scaled(Forecaster):
         """Each forecast step becomes the newest reading. Other quantities keep their last value."""
         steps = []
         for calendar in ahead.split(1, dim=1):
-            steps.append(self.network(x))
+            steps.append(self._apply_network(x))
             newest = torch.cat([steps[-1][..., None], x[:, -1:, :, 1 : self.centre.shape[1]]], dim=-1)
             x = torch.cat([x[:, 1:], self._channels(newest, steps[-1], calendar)], dim=1)
         return torch.cat(steps, dim=1)

@@ -23,6 +23,7 @@ class STGCNConfig(NetworkConfig):
     """Gated temporal and graph convolutions in blocks, then a head that gives the forecast."""
 
     inputs: tuple[Input, ...] = ("mask", "clock")
+    anchor: bool = True
     graph_layer: Literal["chebyshev", "first-order", "attention", "learned"] = Field(
         default="chebyshev", description="How nodes are mixed. 'learned' is Chebyshev over a learned matrix."
     )
@@ -63,10 +64,10 @@ class STGCNConfig(NetworkConfig):
         return self.input_noise
 
     def budget(self) -> Budget:
-        return Budget(batch=7000, total=24_000_000 if self.shares_windows() else 4_000_000, epochs=50)
+        return Budget(batch=7000, total=20_000_000 if self.shares_windows() else 4_000_000, epochs=50)
 
     def training_defaults(self) -> dict[str, Any]:
-        return {"learning_rate": 5e-3, "schedule": "one-cycle", "stretch": 8 if self.shares_windows() else 1}
+        return {"learning_rate": 0.01, "optimiser": "muon", "stretch": 4 if self.shares_windows() else 1}
 
     def steps_left(self, history: int) -> int:
         """The length of a window after the blocks."""

@@ -24,7 +24,7 @@ class GRUConfig(NetworkConfig):
         return TGCN(self, nn.Identity(), channels, setup.task.horizon)
 
     def budget(self) -> Budget:
-        return Budget(batch=1650, total=6_000_000, epochs=50)
+        return Budget(batch=1650, total=5_000_000, epochs=50)
 
     def training_defaults(self) -> dict[str, Any]:
         return {"learning_rate": 0.02, "loss": "mse", "clip": 1.0}
@@ -33,8 +33,11 @@ class GRUConfig(NetworkConfig):
 class TGCNConfig(GRUConfig):
     """A GRU whose gates see the neighbours' readings and states."""
 
+    self_weight: float = Field(default=4.0, gt=0, description="Of a sensor's link to itself; the paper had 2.")
+
     def network(self, setup: Setup, channels: int) -> nn.Module:
-        return TGCN(self, GraphOperator(renormalised_adjacency(setup.graph.weights)), channels, setup.task.horizon)
+        adjacency = renormalised_adjacency(setup.graph.weights, self.self_weight)
+        return TGCN(self, GraphOperator(adjacency), channels, setup.task.horizon)
 
 
 class GCNConfig(NetworkConfig):

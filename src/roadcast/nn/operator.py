@@ -50,9 +50,9 @@ class _SparseProduct(torch.autograd.Function):
 class GraphOperator(nn.Module):
     """S X for features `[node, ...]`, as a sparse or a dense product by the density of S."""
 
-    def __init__(self, matrix: sparse.csr_array) -> None:
+    def __init__(self, matrix: sparse.csr_array, dense_above: float = DENSE_ABOVE) -> None:
         super().__init__()
-        self.is_dense = matrix.nnz > DENSE_ABOVE * np.prod(matrix.shape)
+        self.is_dense = matrix.nnz > dense_above * np.prod(matrix.shape)
         if self.is_dense:
             self.dense = nn.Buffer(torch.tensor(matrix.toarray(), dtype=torch.float32), persistent=False)
         else:

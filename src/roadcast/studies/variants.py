@@ -63,9 +63,7 @@ def _parts(settings: ModelConfig) -> dict[str, dict[str, Any]]:
     match settings:
         case MixerConfig():
             if settings.neighbours:
-                parts[NO_NEIGHBOURS] = {"neighbours": 0}  # The hubs go with them.
-            if settings.neighbours and settings.blocks > 1:
-                parts["no-hubs"] = {"hubs": 0}
+                parts[NO_NEIGHBOURS] = {"neighbours": 0}
             return parts | {"no-profile": {"profile": False}, "no-earlier-hours": {"earlier": False}}
         case STGCNConfig():
             if settings.graph_layer in ("chebyshev", "learned"):

@@ -26,10 +26,12 @@ class MixerConfig(MixerSettings, ModelConfig):
         return Mixer(self, setup)
 
     def budget(self) -> Budget:
-        return Budget(batch=2048, total=8_000_000, epochs=20)
+        return Budget(batch=2048, total=5_000_000, epochs=7)
 
     def training_defaults(self) -> dict[str, Any]:
-        return {"learning_rate": 5e-3, "optimiser": "muon", "weight_decay": 0.2, "clip": 1.0}
+        # The average of weights that a steady rate keeps moving does better on new days than weights left to settle.
+        steady = {"learning_rate": 5e-3, "schedule": "constant", "averaging": 0.998, "patience": 6}
+        return steady | {"optimiser": "muon", "weight_decay": 0.1, "clip": 1.0, "final_pass": True}
 
 
 class Mixer(Forecaster):

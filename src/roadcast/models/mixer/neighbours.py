@@ -69,16 +69,3 @@ class NeighbourMix(nn.Module):
         weights = (3 * (self.own + self.taste @ edge_features.mT)).softmax(-1)
         gathered = x.flatten(1).index_select(0, neighbours.flatten()).unflatten(0, neighbours.shape)
         return (weights @ gathered).unflatten(2, x.shape[1:]).transpose(1, 2).flatten(2)
-
-
-class HubMix(nn.Module):
-    """A learned graph of low rank: sensors report to a few hubs, and hear back from them."""
-
-    def __init__(self, nodes: int, hubs: int) -> None:
-        super().__init__()
-        self.report = nn.Parameter(0.1 * torch.randn(nodes, hubs))
-        self.listen = nn.Parameter(0.1 * torch.randn(nodes, hubs))
-
-    def forward(self, x: Tensor) -> Tensor:
-        hubs = (3 * self.report).softmax(0).T @ x.flatten(1)
-        return ((3 * self.listen).softmax(1) @ hubs).view(x.shape)

@@ -6,26 +6,23 @@ from torch.nn import functional
 
 from roadcast.models.forecaster import Setup
 from roadcast.models.mixer.features import FeatureMaker, Features
-from roadcast.models.mixer.neighbours import HubMix, NeighbourMix
+from roadcast.models.mixer.neighbours import NeighbourMix
 from roadcast.models.mixer.settings import MixerSettings
 
 _SENSOR_VECTOR = 16
 
 
 class _Exchange(nn.Module):
-    """One round of messages, over the candidate neighbours and through the hubs."""
+    """One round of messages, over the candidate neighbours."""
 
     def __init__(self, settings: MixerSettings, nodes: int, count: int) -> None:
         super().__init__()
         self.speak = nn.Linear(settings.width, settings.message)
         self.near = NeighbourMix(nodes, count, settings.heads)
-        self.far = HubMix(nodes, settings.hubs) if settings.hubs else None
-        self.hear = nn.Linear((settings.heads + bool(settings.hubs)) * settings.message, settings.width, bias=False)
+        self.hear = nn.Linear(settings.heads * settings.message, settings.width, bias=False)
 
     def forward(self, hidden: Tensor, neighbours: Tensor, edge_features: Tensor) -> Tensor:
-        message = self.speak(hidden)
-        heard = self.near(message, neighbours, edge_features)
-        return self.hear(heard if self.far is None else torch.cat([heard, self.far(message)], dim=2))
+        return self.hear(self.near(self.speak(hidden), neighbours, edge_features))
 
 
 class Member(nn.Module):
@@ -33,7 +30,7 @@ class Member(nn.Module):
 
     def __init__(self, settings: MixerSettings, setup: Setup, maker: FeatureMaker, count: int) -> None:
         super().__init__()
-        width, self.dropout, self.x = settings.width, settings.dropout, settings.x
+        width, self.dropout = settings.width, settings.dropout
         self.listen = NeighbourMix(setup.nodes, count, settings.heads) if count else None
         self.encode = nn.Linear(maker.own_channels + bool(count) * settings.heads * maker.told_channels, width)
         self.sensor = nn.Parameter(0.05 * torch.randn(setup.nodes, 1, _SENSOR_VECTOR))
@@ -57,7 +54,7 @@ class Member(nn.Module):
             self.encode(inputs) + self.encode_sensor(self.sensor) + self.encode_clock(features.clock)
         )
         for index, (expand, contract) in enumerate(zip(self.expand, self.contract, strict=True)):
-            hidden = hidden + contract(self._dropped(expand(hidden).relu(), self.x.get("inner", 0)))
+            hidden = hidden + contract(expand(hidden).relu())
             if index < len(self.exchanges):
                 hidden = hidden + self.exchanges[index](hidden, neighbours, edge_features)
         change, pull, below, above = self.head(hidden).float().permute(1, 2, 0).contiguous().chunk(4, dim=1)
@@ -65,9 +62,8 @@ class Member(nn.Module):
         point = forecast.detach()  # The quantiles' loss must not drag the forecast from the median.
         return torch.stack([forecast, point - functional.softplus(below - 1), point + functional.softplus(above - 1)])
 
-    def _dropped(self, hidden: Tensor, share=None) -> Tensor:
+    def _dropped(self, hidden: Tensor) -> Tensor:
         """Dropout with one mask for all windows of a batch: drawing a full one would take longer than the layer."""
-        share = self.dropout if share is None else share
-        if not self.training or not share:
+        if not self.training or not self.dropout:
             return hidden
-        return hidden * ((torch.rand_like(hidden[:, :1]) >= share) / (1 - share))
+        return hidden * ((torch.rand_like(hidden[:, :1]) >= self.dropout) / (1 - self.dropout))

@@ -1,7 +1,5 @@
 """The mixer's settings, apart from the model so that its parts can all read them."""
 
-from typing import Any
-
 from pydantic import Field
 
 from roadcast.options.base import Options
@@ -9,16 +7,14 @@ from roadcast.options.base import Options
 
 class MixerSettings(Options):
     members: int = Field(
-        default=1, ge=1, description="Networks that learn side by side, and whose mean is the forecast."
+        default=2, ge=1, description="Networks that learn side by side, and whose mean is the forecast."
     )
     width: int = Field(default=64, ge=4, description="Hidden channels of each sensor.")
     blocks: int = Field(default=3, ge=1, description="Residual blocks; messages pass between them.")
     neighbours: int = Field(default=12, ge=0, description="Sensors that each one listens to.")
     heads: int = Field(default=3, ge=1, description="Differently weighted means over the neighbours.")
     message: int = Field(default=16, ge=1, description="Channels of a message.")
-    hubs: int = Field(default=8, ge=0, description="Hubs through which distant sensors hear of each other.")
     profile: bool = Field(default=True, description="See the usual profile.")
     earlier: bool = Field(default=True, description="See how the last hours, and yesterday, departed from the usual.")
     outages: float = Field(default=0.04, ge=0, le=0.25, description="Share of sensors silenced in training.")
-    dropout: float = Field(default=0.1, ge=0, lt=1, description="Share of hidden channels dropped in training.")
-    x: dict[str, Any] = {}
+    dropout: float = Field(default=0.05, ge=0, lt=1, description="Share of hidden channels dropped in training.")
