@@ -6,11 +6,14 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from roadcast.api import train
     from roadcast.errors import InputError
+    from roadcast.export import export_onnx
     from roadcast.graph import Graph
+    from roadcast.inspection import inspect
     from roadcast.options.config import Config
     from roadcast.readings import Readings
     from roadcast.run import Backtest, Run, load
     from roadcast.simulation import simulate_city
+    from roadcast.studies import ablate, compare, tune
 
 # Names load on first use, so that `roadcast --help` does not wait for torch.
 _HOMES = {
@@ -20,11 +23,31 @@ _HOMES = {
     "InputError": "errors",
     "Readings": "readings",
     "Run": "run",
+    "ablate": "studies",
+    "compare": "studies",
+    "export_onnx": "export",
+    "inspect": "inspection",
     "load": "run",
     "simulate_city": "simulation",
     "train": "api",
+    "tune": "studies",
 }
-__all__ = ["Backtest", "Config", "Graph", "InputError", "Readings", "Run", "load", "simulate_city", "train"]
+__all__ = [
+    "Backtest",
+    "Config",
+    "Graph",
+    "InputError",
+    "Readings",
+    "Run",
+    "ablate",
+    "compare",
+    "export_onnx",
+    "inspect",
+    "load",
+    "simulate_city",
+    "train",
+    "tune",
+]
 
 
 def __getattr__(name: str) -> Any:

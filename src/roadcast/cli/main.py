@@ -8,7 +8,7 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from roadcast.cli import deploying, forecasting, reporting, studying
+from roadcast.cli import actions, deploying, forecasting, reporting, studying
 from roadcast.cli.terminal import say, show_log, stderr
 from roadcast.errors import InputError
 
@@ -17,6 +17,7 @@ for module in (forecasting, reporting, studying, deploying):
     for command in module.COMMANDS:
         app.command()(command)
 app.add_typer(studying.datasets_app, name="datasets")
+app.add_typer(actions.actions_app, name="actions")
 
 
 def _print_version(wanted: bool) -> None:
