@@ -20,9 +20,9 @@ from roadcast.models.catalogue import BASELINES, MODELS
 
 PAGE = Path(__file__).parents[1] / "docs" / "benchmarks.md"
 SEEDS = (0, 1, 2)
-TABLE_BUDGET = "40s"
+TABLE_BUDGET = "30s"
 PEMS, LOS, LOS_3 = "pemsd7-34d", "los-loop-12", "los-loop-3"
-HEADLINE = {PEMS: SEEDS, LOS: SEEDS, "metr-la-29": SEEDS, "sz-taxi-40": SEEDS, "scats": SEEDS, "berlin": SEEDS}
+HEADLINE = {PEMS: SEEDS, LOS: SEEDS, "metr-la-29": SEEDS, "sz-taxi-40": [0], "scats": [0], "berlin": [0]}
 INGREDIENTS = {
     "Nothing": {},
     "The final pass": {"final_pass": False},
@@ -154,6 +154,7 @@ def papers_table(results):
     for model, name, seeds, options in [
         ("stgcn", PEMS, [0], {}),
         ("tgcn", LOS_3, [0], {}),
+        ("tgcn-paper", LOS_3, [0], {}),
         ("stid", PEMS, SEEDS, {}),
     ]:
         if runs := finished([results(name, model=model, seed=seed, **options) for seed in seeds]):

@@ -18,7 +18,7 @@ from torch import Tensor, nn
 
 from roadcast.data.calendar import HOLIDAY, MINUTE, MINUTES_A_DAY, WEEKDAY, calendar_of
 from roadcast.errors import InputError, import_extra
-from roadcast.ingest.grid import _ALL_BITS_OR_NINES
+from roadcast.ingest.grid import ALL_BITS_OR_NINES
 from roadcast.readings import Readings
 from roadcast.run import Run
 
@@ -72,7 +72,7 @@ def _without_codes(values: Tensor, bounded: bool) -> Tensor:
     """As `ingest.grid.blank_error_codes`."""
     values = values.masked_fill((values < 0) | values.isinf(), torch.nan)
     is_code = torch.zeros_like(values, dtype=torch.bool)
-    for code in _ALL_BITS_OR_NINES:
+    for code in ALL_BITS_OR_NINES:
         if bounded or code >= 9999:
             is_code = is_code | (values == code)
     if not bounded:

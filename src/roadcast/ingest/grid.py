@@ -14,7 +14,7 @@ from roadcast.readings import Quantity
 MOST_SENSORS = 100_000
 MOST_VALUES = 2_000_000_000
 MOST_STEPS = 20_000_000
-_ALL_BITS_OR_NINES = (255, 999, 9999, 32767, 65535, 99999, 999999)
+ALL_BITS_OR_NINES = (255, 999, 9999, 32767, 65535, 99999, 999999)
 _CELLS_AT_ONCE = 8_000_000
 Values = NDArray[np.float32]
 
@@ -38,7 +38,7 @@ def blank_error_codes(blocks: list[Block], quantities: tuple[Quantity, ...], job
             for part in np.array_split(block.values[..., channel], block.values.size // _CELLS_AT_ONCE + 1)
         ]
         bounded = quantity.kind in ("speed", "occupancy")
-        codes = [code for code in _ALL_BITS_OR_NINES if bounded or code >= 9999]
+        codes = [code for code in ALL_BITS_OR_NINES if bounded or code >= 9999]
         for part in parts:
             faulty = (part < 0) | np.isinf(part)
             job.count("Negative or infinite values made missing as error codes", faulty.sum())
