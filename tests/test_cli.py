@@ -73,6 +73,7 @@ def test_train_forecast_and_backtest(cli):
         ("train speeds.csv --out speeds.csv", "is not a run"),
         ("forecast run speeds.csv", "not a run folder"),
         ("forecast run speeds.csv --out speeds.csv", "would be lost"),
+        ("forecast run . --out forecast.csv", "searched for readings"),
     ],
 )
 def test_what_the_user_can_fix_ends_with_status_2_and_its_cause(cli, tmp_path, line, cause):

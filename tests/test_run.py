@@ -150,7 +150,49 @@ def test_a_refresh_starts_from_the_earlier_weights_when_sensors_come_and_go(mode
     assert refreshed.record.task == old.record.task
     assert refreshed.record.test.mae(model) < fresh.record.test.mae(model)
     same = roadcast.train(table[["s3", "s2", "s1", "s0"]], from_run=tmp_path / "old", **frozen)
-    assert same.record.test.mae(model) == pytest.approx(old.record.test.mae(model), rel=1e-3)
+    in_order = same.forecast(table).sort_values(["sensor", "time"])
+    assert in_order.forecast.tolist() == pytest.approx(old.forecast(table).forecast.tolist(), abs=0.5)
+
+
+def daily_counts(days):
+    """Two busy sensors and a quiet one, all at a fifth on weekends."""
+    times = pd.date_range(MONDAY, periods=24 * days, freq="h")
+    rate = (1.1 - np.cos(times.hour.to_numpy() / 24 * 2 * np.pi)) * np.where(times.day_of_week < 5, 1, 0.2)
+    return pd.DataFrame(np.random.default_rng(0).poisson(rate[:, None] * [300, 200, 15]), times, ["a", "b", "c"]) + 1.0
+
+
+@pytest.mark.parametrize("model", ["mixer", "autoregression"])
+def test_a_refresh_on_working_days_keeps_the_weekend(model, tmp_path):
+    table = daily_counts(35)
+    old = trained(table[:"2024-01-28"], model=model, split="90/10/0", out=tmp_path / "old")
+    new = roadcast.train(table["2024-01-29":"2024-02-02"], from_run=tmp_path / "old", epochs=1)
+    before, after = (run.backtest(table, first="2024-02-03").scores.mae(model) for run in (old, new))
+    assert after < 1.5 * before
+
+
+def test_a_refresh_is_not_judged_on_days_that_it_has_learned(tmp_path):
+    table = daily_counts(20)
+    old = trained(table[:"2024-01-18"], split="90/10/0", out=tmp_path / "old")
+    new = roadcast.train(table, from_run=tmp_path / "old", split="70/10/20", epochs=1).record
+    assert new.periods["validation"].first > old.record.periods["validation"].last
+    assert new.is_default_model
+    with pytest.raises(InputError, match="already learned"):
+        roadcast.train(table[:"2024-01-18"], from_run=tmp_path / "old")
+
+
+def test_a_sensor_that_training_never_saw_gets_its_last_reading_and_says_so():
+    table = daily_counts(28)
+    table.loc[:"2024-01-23", "c"] = np.nan
+    rows = trained(table, model="mixer").backtest(table, first="2024-01-25").table.query("sensor == 'c'").dropna()
+    assert rows.forecast.tolist() == table.c[rows.issued].tolist()
+    assert set(rows.status) == {"not seen in training"}
+    assert rows.actual.between(rows.lower, rows.upper).mean() > 0.8
+
+
+def test_resume_leaves_a_finished_run_alone_only_if_it_is_the_same_job(saved):
+    assert trained(model="last-value", out=saved, resume=True).record == roadcast.load(saved).record
+    with pytest.raises(InputError, match="differs in its data"):
+        trained(TABLE + 1, model="last-value", out=saved, resume=True)
 
 
 def test_stale_readings_fail_only_past_the_limit(saved):

@@ -12,7 +12,8 @@ from roadcast.training.loop import Observer
 
 log = logging.getLogger(__name__)
 
-_EPOCHS = 12
+_EPOCHS = 7
+_START = "2025-03-06"  # A Thursday, so that the test days have rush hours.
 
 
 def run_demo(folder: Path, overwrite: bool = False, observer: Observer | None = None) -> Run:
@@ -23,7 +24,7 @@ def run_demo(folder: Path, overwrite: bool = False, observer: Observer | None = 
     if not overwrite and (taken := [path for path in (speeds, sensors, run_folder, forecast) if path.exists()]):
         raise InputError(f"{taken[0]} already exists.", "Choose another --out, or add --overwrite.")
     log.info("Simulating two weeks of traffic in a made-up city.")
-    city = simulate_city()
+    city = simulate_city(start=_START)
     folder.mkdir(parents=True, exist_ok=True)
     write_table(city.speeds.rename_axis("time").reset_index(), speeds)
     write_table(city.sensors, sensors)

@@ -40,8 +40,8 @@ def check_destination(folder: Path, overwrite: bool) -> None:
             raise InputError(f"{folder} already holds a run.", "Choose another --out, or add --overwrite.")
     elif folder.is_file() or (folder.is_dir() and any(folder.iterdir())):
         raise InputError(f"{folder} exists and is not a run, so it is left alone.", "Choose a new folder for --out.")
-    if folder.resolve() == Path.cwd():
-        raise InputError("A run cannot take the place of the current folder.", "Give --out a folder inside it.")
+    if folder.resolve() == Path.cwd() or os.path.ismount(folder.resolve()):
+        raise InputError(f"A run cannot replace {folder}, the current folder or a mount point.", "Name one inside it.")
     parent = next(parent for parent in folder.resolve().parents if parent.exists())
     if not parent.is_dir() or not os.access(parent, os.W_OK):
         raise InputError(f"Cannot create {folder}: {parent} is not a writable folder.", "Choose another --out.")

@@ -33,6 +33,7 @@ class Record(BaseModel, frozen=True):
 
     model: str
     chosen: str
+    is_default_model: bool
     settings: dict[str, Any]
     options: dict[str, Any]
     task: Task

@@ -126,7 +126,8 @@ class Run:
         stop = int(issue[0]) + 1
         recent = cleaned.rows(max(0, stop - max(self.forecaster.lookback, self.record.task.history)), stop)
         series, last = Series(recent, self.record.task, self.forecaster.lookback), np.array([len(recent) - 1])
-        return _with_text(forecast_table(recent, series, last, predict(self.forecaster, series, last), actual=False))
+        forecast = predict(self.forecaster, series, last)
+        return _with_text(forecast_table(recent, series, last, forecast, self.forecaster.is_new, actual=False))
 
     def backtest(
         self,
@@ -153,7 +154,7 @@ class Run:
 
         def on_batch(name: str, batch: Rows, forecast: Tensor) -> None:
             if write and name == self.record.chosen:
-                write(forecast_table(readings, series, batch, forecast, actual=True))
+                write(forecast_table(readings, series, batch, forecast, self.forecaster.is_new, actual=True))
 
         scores = evaluate(self.forecasters, readings, series, issues, self.yardstick, "backtest", on_batch)
         seen_from, seen_to = self.record.periods["training"].first, self.record.periods["validation"].last

@@ -39,6 +39,11 @@ def test_the_two_sides_of_a_gap_are_not_neighbours():
     np.testing.assert_array_equal(series.targets(np.array([1, 4]))[..., 0], [[np.nan, np.nan], [6, np.nan]])
 
 
+def test_a_week_is_enough_to_forecast_a_day_ahead():
+    split = split_of(readings_of(np.ones(168), "1h"), task_of(12, 24, minutes=60))
+    assert (split.cuts, len(split.validation)) == (Cuts(98, 134, 168), 13)
+
+
 def test_the_test_share_may_be_zero():
     assert len(split_of(readings_of(range(40)), task_of(3, 2), split="80/20/0").test) == 0
 
@@ -58,7 +63,7 @@ def test_protocols_have_their_papers_test_windows(protocol, rows, horizon, windo
 
 @pytest.mark.parametrize(
     ("rows", "split", "cause"),
-    [(10, "70/10/20", "only 10"), (60, "70/10/20", "validation part"), (96, "5d/1d/1d", "7 days")],
+    [(10, "70/10/20", "only 10"), (60, "72/8/20", "validation part"), (96, "5d/1d/1d", "7 days")],
 )
 def test_too_few_rows_are_refused(rows, split, cause):
     with pytest.raises(InputError, match=cause):

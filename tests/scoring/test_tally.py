@@ -64,3 +64,5 @@ def test_congestion_is_low_speed_or_high_flow_when_the_kind_is_unknown():
     slow, busy = Yardstick.fit(readings_of(speed)), Yardstick.fit(readings_of(flow))
     assert (slow.is_speed, slow.threshold[0]) == (True, pytest.approx(0.6 * np.percentile(speed, 85)))
     assert (busy.is_speed, busy.threshold[0]) == (False, pytest.approx(np.percentile(flow, 90)))
+    by_day = np.where(np.arange(len(flow))[:, None] % 48 < 12, NAN, 1)
+    assert [Yardstick.fit(readings_of(values * by_day)).is_speed for values in (speed, flow)] == [True, False]

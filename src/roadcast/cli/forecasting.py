@@ -84,7 +84,9 @@ def backtest(
 
     loaded = load(run)
     record, scores = loaded.record, loaded.backtest(readings, first, last, out, table=False, **options).scores
-    verdict = scores.verdict(record.chosen)
+    verdict = scores.verdict(record.model)
+    if record.chosen != record.model:
+        verdict += f" The run's forecasts are those of {record.chosen}."
     if as_json:
         print_json({"verdict": verdict, "model": record.chosen, "sensors": record.sensors, **scores.model_dump()})
     else:
@@ -93,9 +95,11 @@ def backtest(
 
 
 def refuse_to_replace(inputs: list[Path], out: Path | None) -> None:
-    """An output must not take the place of the readings that it is made from."""
+    """An output must not take the place of the readings that it is made from, or be taken for readings later."""
     if out and out.exists() and any(path.exists() and out.samefile(path) for path in inputs):
         raise InputError(f"--out {out} is one of the input files, and would be lost.", "Choose another name.")
+    if out and (folders := [path for path in inputs if path.is_dir() and out.resolve().is_relative_to(path.resolve())]):
+        raise InputError(f"--out {out} is inside {folders[0]}, which is searched for readings.", "Write it elsewhere.")
 
 
 def demo(

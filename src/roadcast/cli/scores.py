@@ -32,9 +32,9 @@ def print_scores(evaluation: Evaluation, record: "Record") -> None:
     )
     header = ["model", "", "MAE", "RMSE", "MAPE", f"{100 * task.level:g}% cover", "width", "int. score"]
     print_table(f"{title}, in {unit or 'the unit of the readings'}; missing readings are not scored", header, rows)
-    pooled = evaluation.models[record.model].pooled
+    pooled = evaluation.models[record.chosen].pooled
     say(
-        f"{record.model}, pooled: accuracy {figure(pooled.accuracy)}, R2 {figure(pooled.r2)}, "
+        f"{record.chosen}, pooled: accuracy {figure(pooled.accuracy)}, R2 {figure(pooled.r2)}, "
         f"explained variance {figure(pooled.explained_variance)}."
     )
     for note in evaluation.notes:

@@ -40,6 +40,10 @@ class Series:
         """The calendar of the stored rows."""
         return self._calendar[self._margin : self._margin + len(self)]
 
+    def unseen(self) -> Tensor:
+        """Which sensors have no reading at all."""
+        return torch.stack([part[..., 0].isnan().all(0) for part in self.values.split(512)]).all(0)
+
     def calendar_at(self, rows: Rows) -> Tensor:
         return self._calendar[torch.as_tensor(rows + self._margin, device=self.values.device)]
 

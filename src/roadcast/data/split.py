@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
 from roadcast.errors import InputError
 from roadcast.options.task import TaskOptions
@@ -54,7 +55,25 @@ def cut_parts(readings: Readings, task: Task, options: TaskOptions) -> Cuts:
         positions = np.append(firsts, len(active))[sizes.astype(int)]
     else:
         positions = np.floor(sizes / sizes[-1] * len(active) + 1e-6).astype(int)
+        if "split" not in options.given():  # A long horizon must not leave the validation part without windows.
+            positions[0] = max(0, min(positions[0], positions[1] - task.horizon * 3 // 2))
     return Cuts(*np.append(active, active[-1] + 1)[positions].tolist())
+
+
+def cuts_after(readings: Readings, cuts: Cuts, seen: tuple[pd.Timestamp, pd.Timestamp]) -> Cuts:
+    """Cuts whose validation and test parts avoid a period that the model has already learned from."""
+    active = readings.active_rows()
+    held_out = active[(active >= cuts.validation) & (active < cuts.end)]
+    times = readings.times_of(held_out)
+    if not ((times >= seen[0]) & (times <= seen[1])).any():
+        return cuts
+    unseen = held_out[times > seen[1]]
+    if len(unseen) == 0:
+        raise InputError(
+            f"The run to refresh has already learned from the readings up to {seen[1]}.", "Add newer ones."
+        )
+    share = np.mean(held_out < cuts.test)
+    return Cuts(int(unseen[0]), int(np.append(unseen, cuts.end)[round(share * len(unseen))]), cuts.end)
 
 
 def _dcrnn_cuts(rows: int, task: Task) -> Cuts:

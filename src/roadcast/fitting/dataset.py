@@ -10,7 +10,7 @@ import pandas as pd
 
 from roadcast.data.calendar import calendar_of
 from roadcast.data.screening import screen
-from roadcast.data.split import Split, cut_parts, split_windows
+from roadcast.data.split import Split, cut_parts, cuts_after, split_windows
 from roadcast.graph import Graph
 from roadcast.graphs import GivenGraph, assess_graph
 from roadcast.health import Cleaner, assess
@@ -46,20 +46,29 @@ class Dataset:
 
 
 def prepare_dataset(
-    ingested: Ingested, config: Config, sensors: pd.DataFrame | None = None, graph: GivenGraph | None = None
+    ingested: Ingested,
+    config: Config,
+    sensors: pd.DataFrame | None = None,
+    graph: GivenGraph | None = None,
+    seen: tuple[pd.Timestamp, pd.Timestamp] | None = None,
 ) -> Dataset:
-    """`sensors` and `graph` stand in for the files that the config may name."""
+    """`sensors` and `graph` stand in for the files that the config may name. A refresh has `seen` a period."""
     config, raw = config.with_protocol(), ingested.readings
     task = Task.from_options(config, raw.interval.to_pytimedelta())
     calendar_of(raw.times[:1], task.country)  # An unknown country is refused before any long work.
     cuts = cut_parts(raw, task, config)
+    if seen:
+        cuts = cuts_after(raw, cuts, seen)
     split_windows(raw, cuts, task, config.protocol)  # So are too few rows.
     screened = screen(ingested, cuts.validation, config, sensors, graph)
     readings, notes = screened.cleaned, (*ingested.notes, *screened.cleaning_notes, *screened.graph_notes)
-    warnings = (
+    warnings: tuple[str, ...] = (
         *assess(screened.raw.rows(0, cuts.validation), screened.cleaner).warnings,
         *assess_graph(screened.graph, readings.rows(0, cuts.validation)).warnings,
     )
+    if (unused := raw.active_rows()[-1]) >= cuts.end:
+        first, last = raw.times_of(np.array([cuts.end, unused]))
+        warnings += (f"The split {config.split} leaves the readings from {first} to {last} unused.",)
     split = split_windows(readings, cuts, task, config.protocol)
     for note in notes:
         log.info("%s", note)

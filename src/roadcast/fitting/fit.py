@@ -12,7 +12,7 @@ from roadcast.data.series import Series, thinned
 from roadcast.diagnoses import Witness, diagnose
 from roadcast.fitting.dataset import Dataset
 from roadcast.fitting.lesson import forecasting_lesson
-from roadcast.fitting.refresh import REFRESH_SHARE, inherit
+from roadcast.fitting.refresh import REFRESH_SHARE, inherit, inherit_profiles, sensor_sources
 from roadcast.folder import versions
 from roadcast.models.catalogue import BASELINES, model_config, model_name
 from roadcast.models.forecaster import Budget, Forecaster, Setup
@@ -61,10 +61,12 @@ def fit(
     whole = Series(readings, task, max(each.lookback for each in forecasters.values()), device)
     training, validation = whole.until(split.cuts.validation), whole.until(split.cuts.test)
     started = time.monotonic()
-    model.prepare(training)
+    for forecaster in forecasters.values():
+        forecaster.prepare(training)
     if earlier and budget:
         inherit(model, earlier, setup)
         budget = budget.scaled(REFRESH_SHARE)
+    _lean_on(earlier, forecasters, setup, training)
     history = History()
     if budget:
         lesson = forecasting_lesson(model, (training, split.training), (validation, split.validation), budget, config)
@@ -74,11 +76,10 @@ def fit(
 
     log.info("Calibrating the ranges and scoring.")
     yardstick = Yardstick.fit(readings.rows(0, split.cuts.validation))
-    for key, forecaster in forecasters.items():
-        if key != name:
-            forecaster.prepare(training)
-        if readings.quantities[0].kind == "occupancy":
-            forecaster.ceiling.fill_(1 if training.values[..., 0].nan_to_num().max() <= 1 else 100)
+    for forecaster in forecasters.values():
+        if readings.quantities[0].kind == "occupancy":  # A share or a percentage, if the readings bear that out.
+            highest = np.nanmax(readings.target[: split.cuts.validation])
+            forecaster.ceiling.clamp_(max=1 if highest <= 1 else 100 if highest <= 100 else torch.inf)
         forecaster.calibrate(validation, split.validation)
     sample = thinned(split.validation, max(64, _VALIDATION_SAMPLES // setup.nodes), run=8)
     on_validation = evaluate(forecasters, readings, validation, sample, yardstick, "validation")
@@ -93,14 +94,17 @@ def fit(
         started = time.monotonic()
         for forecaster in forecasters.values():  # The baselines as well, to keep the comparison fair.
             forecaster.update(validation)
+        _lean_on(earlier, forecasters, setup, validation)
         if budget:
             _final_pass(model, dataset, validation, budget, config, history)
         seconds += time.monotonic() - started
 
+    model.finish()
     on_test = evaluate(forecasters, readings, whole, split.test, yardstick, "test", witness.add) if has_test else None
     record = Record(
         model=name,
         chosen=chosen,
+        is_default_model="name" not in config.model,
         settings=settings.model_dump(mode="json"),
         options=config.model_dump(mode="json", exclude={"model", *OutputOptions.model_fields}),
         task=task,
@@ -122,6 +126,12 @@ def fit(
     record = record.model_copy(update={"diagnoses": diagnose(record, witness.sample(yardstick))})
     on_cpu = {key: each.cpu() for key, each in forecasters.items()}
     return Run(record, dataset.graph, dataset.cleaner, yardstick, on_cpu, witness.evidence(record))
+
+
+def _lean_on(earlier: Run | None, forecasters: dict[str, Ranged], setup: Setup, series: Series) -> None:
+    if earlier:
+        for name, forecaster in forecasters.items():
+            inherit_profiles(forecaster, earlier.forecasters[name], sensor_sources(earlier, setup), series)
 
 
 def _with_time_share(config: Config, share: float) -> Config:

@@ -83,9 +83,10 @@ def forecasting_lesson(
     windows = options.batch_size or min(round(budget.batch / nodes), len(issues) // _FEWEST_BATCHES)
     windows = max(1, round(windows / stretch)) * stretch
     batches = math.ceil(len(issues) / windows)
-    total = max(math.ceil(budget.epochs * batches), budget.fewest_steps)
+    total = math.ceil(budget.epochs * batches)
     if options.max_time is None:
         total = min(total, math.ceil(budget.total / max(windows * nodes, budget.batch)))
+    total = max(total, budget.fewest_steps)
     objective = _Objective(forecaster, series, issues, stretch, options)
     if validation is None:
         return Lesson(objective, objective.batches, batches, total)

@@ -1,13 +1,19 @@
 """Starting from an earlier run, whose sensors need not be the same."""
 
+from datetime import timedelta
+
 import pandas as pd
 import torch
 from torch import Tensor
 
+from roadcast.data.calendar import DAY_KINDS, KIND_OF_TYPE, day_kind
+from roadcast.data.series import Series
 from roadcast.errors import InputError, listed
 from roadcast.graph import Graph
 from roadcast.models.catalogue import model_config, model_name
 from roadcast.models.forecaster import Forecaster, Setup
+from roadcast.models.profile import DailyAverage, UsualProfile
+from roadcast.models.ranges import Ranged
 from roadcast.options.cleaning import CleanOptions
 from roadcast.options.config import Config
 from roadcast.options.training import TrainingOptions
@@ -15,6 +21,7 @@ from roadcast.run import Run
 
 REFRESH_SHARE = 0.2  # Of the model's usual budget.
 _REFRESH_RATE = 0.3
+_ENOUGH_DAYS = (8.0, 2.0, 2.0)  # Of each kind, for a profile to stand alone.
 
 
 def refresh_config(config: Config, earlier: Run) -> Config:
@@ -25,13 +32,54 @@ def refresh_config(config: Config, earlier: Run) -> Config:
     if not record.options.get("from_run"):
         defaults["learning_rate"] *= _REFRESH_RATE
     defaults |= record.task.model_dump(exclude={"interval"}, exclude_none=True)
+    split = record.options["split"]
+    if "d" not in split and split != Config().split:  # Shares suit any amount of data, and days do not.
+        defaults["split"] = split
     model = {"name": record.model, **record.settings}
     wanted = model | config.model
     if model_name(wanted) != record.model or model_config(wanted) != model_config(model):
         raise InputError(f"A refresh keeps the run's model, {record.model}.", "Leave out --model and --set, or --from.")
-    if record.chosen != record.model:  # The choice between the default model and a baseline is made afresh.
+    if (
+        record.is_default_model and "name" not in config.model
+    ):  # The choice between the default model and a baseline is made afresh.
         del model["name"]
     return Config.parse(defaults | config.given() | {"model": model})
+
+
+def seen_period(earlier: Run) -> tuple[pd.Timestamp, pd.Timestamp]:
+    """The first and last step that the earlier run's weights have learned from."""
+    periods = earlier.record.periods
+    last = periods["validation" if earlier.record.options["final_pass"] else "training"].last
+    return pd.Timestamp(periods["training"].first), pd.Timestamp(last)
+
+
+def inherit_profiles(forecaster: Ranged, earlier: Ranged, source: Tensor, series: Series) -> None:
+    """Lean on the earlier profile as far as `series` has too few days of a kind, as when it has no weekend."""
+    kinds, steps_a_day = day_kind(series.calendar), series.task.steps_in(timedelta(days=1))
+    observed = ~series.values[..., 0].isnan()
+    days = torch.stack([observed[kinds == kind].sum(0) for kind in range(DAY_KINDS)]).cpu() / steps_a_day
+    was_seen = (source >= 0) & ~earlier.is_new[source]
+    old_share = (1 - days / torch.tensor(_ENOUGH_DAYS)[:, None]).clamp(min=0) * was_seen
+    old_modules, device = dict(earlier.named_modules()), series.values.device
+    for name, module in forecaster.named_modules():
+        old = old_modules.get(name)
+        if isinstance(module, DailyAverage) and isinstance(old, DailyAverage):
+            module.table.lerp_(old.table[..., source].to(device), old_share[:, None].to(device))
+        elif isinstance(module, UsualProfile) and isinstance(old, UsualProfile):
+            for table in (module.table, module.held_out):
+                table.lerp_(old.table[..., source].to(device), old_share[list(KIND_OF_TYPE), None, None].to(device))
+    forecaster.is_new.logical_and_(~was_seen.to(device))
+
+
+def sensor_sources(earlier: Run, setup: Setup) -> Tensor:
+    """Each sensor's position in the earlier run, or -1."""
+    source = torch.from_numpy(pd.Index(earlier.record.sensors).get_indexer(pd.Index(setup.graph.nodes)))
+    if (source < 0).all():
+        raise InputError(
+            f"None of the readings' sensors ({listed(setup.graph.nodes, 4)}) is in the run to refresh.",
+            hint="Train without --from.",
+        )
+    return source
 
 
 def inherit(model: Forecaster, earlier: Run, setup: Setup) -> None:
@@ -43,12 +91,7 @@ def inherit(model: Forecaster, earlier: Run, setup: Setup) -> None:
             f"A refresh keeps the run's history ({was[0]}), horizon ({was[1]}), interval and quantities.",
             hint="Leave out the options that change them, or train without --from.",
         )
-    source = torch.from_numpy(pd.Index(record.sensors).get_indexer(pd.Index(setup.graph.nodes)))
-    if (source < 0).all():
-        raise InputError(
-            f"None of the readings' sensors ({listed(setup.graph.nodes, 4)}) is in the run to refresh.",
-            hint="Train without --from.",
-        )
+    source = sensor_sources(earlier, setup)
     old_state, state = old.state_dict(), model.state_dict()
     for name, axes in _node_axes(earlier, setup).items():
         if name in old_state and name in state:

@@ -1,5 +1,7 @@
 """Forecasts that need no gradient descent, and that a model has to beat."""
 
+from dataclasses import replace
+
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -10,6 +12,7 @@ from roadcast.models.gaps import REACH, carried_forward, windows
 from roadcast.models.profile import DailyAverage
 
 _REGRESSION_SAMPLES = 1_000_000
+_MOST_LAGS = 48
 _RIDGE = 1e-4
 
 
@@ -56,8 +59,9 @@ class WindowMean(Baseline):
 
 class Autoregression(Baseline):
     def __init__(self, setup: Setup) -> None:
-        super().__init__(setup, setup.task.history + REACH)
-        self.coefficients = nn.Buffer(torch.zeros(setup.task.horizon, setup.task.history))
+        lags = min(setup.task.history, _MOST_LAGS)
+        super().__init__(replace(setup, task=setup.task.model_copy(update={"history": lags})), lags + REACH)
+        self.coefficients = nn.Buffer(torch.zeros(setup.task.horizon, lags))
 
     def prepare(self, training: Series) -> None:
         """Ridge regression for each step, on the windows whose target at that step was observed."""

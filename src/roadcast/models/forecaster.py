@@ -43,6 +43,9 @@ class Forecaster(nn.Module, ABC):
         """Bring the profiles up to date with more days, leaving what the learned weights depend on."""
         self.prepare(longer)
 
+    def finish(self) -> None:
+        """Free what only training needs."""
+
     def realign(self, earlier: "Forecaster", source: Tensor) -> None:
         """Mend edge weights that were copied from `earlier`, whose sensor `source[i]` is our `i` (-1 for none)."""
 

@@ -17,7 +17,7 @@ _WEEKDAY_PRIOR_DAYS = 2.0
 
 
 def _slot_minutes(task: Task) -> int:
-    return min(MINUTES_A_DAY, max(1, task.interval // timedelta(minutes=1)))
+    return min(MINUTES_A_DAY, math.ceil(task.interval / timedelta(minutes=1)))
 
 
 def _first_known(*choices: Tensor) -> Tensor:

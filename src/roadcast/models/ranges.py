@@ -8,12 +8,14 @@ from torch import Tensor, nn
 
 from roadcast.data.series import Series, thinned
 from roadcast.models.forecaster import Forecaster, Setup
-from roadcast.models.gaps import windows
+from roadcast.models.gaps import carried_forward, windows
 from roadcast.models.predict import batches_of, predict
 from roadcast.readings import Rows
 
 _CALIBRATION_VALUES = 3_000_000
 _SILENT_STEPS = 3  # A sensor without a reading in this many steps gets the ranges of a silent one.
+_NEW_REACH = 15
+_FEWEST_WINDOWS = 40  # With fewer, a step sees too few times of day, and borrows from the steps around it.
 _SILENCED_SHARE = 5  # One sensor in so many is silenced at a time, to calibrate those ranges.
 
 
@@ -22,6 +24,8 @@ class Ranged(Forecaster):
 
     A bound is the forecast plus a width times a factor. The widths are the model's own if it gives quantiles, else
     each sensor's typical error. There is a factor for each step and side, for live and for silent sensors.
+
+    A sensor that training never saw has no profile and no scale, so it gets its last reading, with factors of its own.
     """
 
     def __init__(self, inner: Forecaster, setup: Setup) -> None:
@@ -29,21 +33,30 @@ class Ranged(Forecaster):
         self.inner, self.task = inner, setup.task
         self.lookback, self.takes_stretches = inner.lookback, inner.takes_stretches
         self.typical_error = nn.Buffer(torch.ones(setup.nodes))
-        self.factors = nn.Buffer(torch.ones(2, 2, setup.task.horizon, 1))  # [live or silent, side, step]
+        self.factors = nn.Buffer(torch.ones(3, 2, setup.task.horizon, 1))  # [live, silent or new, side, step]
+        self.is_new = nn.Buffer(torch.zeros(setup.nodes, dtype=torch.bool))
         self.ceiling = nn.Buffer(torch.tensor(torch.finfo(torch.float32).max))
 
     def prepare(self, training: Series) -> None:
         self.inner.prepare(training)
+        self.is_new.copy_(training.unseen())
 
     def update(self, longer: Series) -> None:
         self.inner.update(longer)
+        self.is_new.logical_and_(longer.unseen())
 
     def forward(self, readings: Tensor, calendar: Tensor) -> Tensor:
         point, below, above = self._widths(self.inner(readings, calendar))
         steps = min(_SILENT_STEPS, self.lookback)
         silent = windows(readings[:, self.lookback - steps :, :, 0].isnan().float(), steps).amin(1, keepdim=True)
-        lower_factor, upper_factor = (live + silent * (quiet - live) for live, quiet in self.factors.unbind(1))
+        lower_factor, upper_factor = (live + silent * (quiet - live) for live, quiet, _ in self.factors.unbind(1))
         bounds = torch.stack([point, point - lower_factor * below, point + upper_factor * above])
+        if torch.compiler.is_exporting() or self.is_new.any():
+            reach = min(_NEW_REACH, 2 ** (self.lookback.bit_length() - 1) - 1)
+            last = windows(carried_forward(readings[:, self.lookback - 1 - reach :, :, 0], reach), 1)
+            lower, upper = self.factors[2, :, None] * (last + self.typical_error)
+            repeated = torch.stack([last.expand_as(lower), last - lower, last + upper])
+            bounds = torch.where(self.is_new & ~last.isnan(), repeated, bounds)
         return torch.minimum(bounds.clamp(min=0), self.ceiling).permute(1, 2, 3, 0)
 
     def _widths(self, output: Tensor) -> tuple[Tensor, Tensor, Tensor]:
@@ -56,15 +69,19 @@ class Ranged(Forecaster):
     def calibrate(self, series: Series, issues: Rows) -> None:
         """Set the factors so that the task's share of these windows' readings is covered."""
         nodes = len(self.typical_error)
-        issues = thinned(issues, max(48, _CALIBRATION_VALUES // (nodes * self.task.horizon)), run=4)
+        most = max(48, _CALIBRATION_VALUES // (nodes * self.task.horizon))
+        issues = thinned(issues, most, run=4 if most >= 200 else 1)
         batches = list(batches_of(issues, series))
         output = torch.cat([predict(self.inner, series, batch) for batch in batches])
-        truth = series.targets(issues)
+        truth = series.targets(issues).masked_fill(self.is_new, torch.nan)
         errors = (output[..., 0].clamp(min=0) - truth).abs()
         overall = errors.nanmean().nan_to_num().clamp(min=1e-6)
         self.typical_error.copy_(errors.nanmean((0, 1)).nan_to_num(float(overall)) + 0.05 * overall)
         recent = series.values_at(issues[:, None] - np.arange(_SILENT_STEPS))[..., 0]
         self.factors[0] = self._factors(output, truth.masked_fill(recent.isnan().all(1, keepdim=True), torch.nan))
+        last = recent[:, :1].expand_as(truth)
+        width = last + self.typical_error
+        self.factors[2] = self._factors(torch.stack([last, last - width, last + width], dim=-1), truth)
 
         outputs, truths = [], []
         for turn, batch in enumerate(np.array_split(issues, min(len(issues), 2 * _SILENCED_SHARE))[::2]):
@@ -73,17 +90,19 @@ class Ranged(Forecaster):
             silenced = rank % _SILENCED_SHARE == turn % min(nodes, _SILENCED_SHARE)
             for part in batches_of(batch, series):
                 outputs.append(predict(self.inner, series, part, silenced))
-                truths.append(series.targets(part).masked_fill(~silenced, torch.nan))
+                truths.append(series.targets(part).masked_fill(~silenced | self.is_new, torch.nan))
         self.factors[1] = self._factors(torch.cat(outputs), torch.cat(truths))
         if output.shape[-1] == 1:
-            self.factors[1] = self.factors.amax(0)
+            self.factors[1] = self.factors[:2].amax(0)
 
     def _factors(self, output: Tensor, truth: Tensor) -> Tensor:
         """`[side, step, 1]`: the conformal quantile of the errors on each side, in widths."""
         point, below, above = self._widths(output)
         sides = torch.stack([(point - truth) / below, (truth - point) / above]).cpu().numpy()
         tail = (1 - self.task.level) / 2
-        factors = [[_upper_quantile(side[:, step], side, tail) for step in range(self.task.horizon)] for side in sides]
+        around = math.ceil(_FEWEST_WINDOWS / len(truth)) - 1
+        spans = [slice(max(0, step - around), step + around + 1) for step in range(self.task.horizon)]
+        factors = [[_upper_quantile(side[:, span], side, tail) for span in spans] for side in sides]
         return torch.tensor(factors).clamp(min=0)[..., None]
 
 

@@ -1,8 +1,8 @@
 """Options for reading detector files."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
 from roadcast.options.base import Duration, Names, Options
 
@@ -16,7 +16,9 @@ class ReadOptions(Options):
         default=(), description="The column, array or channel to forecast. Repeat to add more quantities as inputs."
     )
     sheet: str | None = Field(default=None, description="The workbook sheet to read.")
-    start: str | None = Field(default=None, description="The time of the first row, for a file without times.")
+    start: Annotated[str | None, BeforeValidator(lambda time: time and str(time))] = Field(
+        default=None, description="The time of the first row, for a file without times."
+    )
     interval: Duration | None = Field(
         default=None, description="The time step, such as 5min. Finer or irregular readings are binned to it."
     )

@@ -33,8 +33,10 @@ class Yardstick:
             mean = float(np.nanmean(values))
             is_speed = kind == "speed"
             if kind is None:  # Flows fall away at night, and speeds do not.
-                night = np.isin(training.times_of(rows).hour, (1, 2, 3, 4))
-                is_speed = not np.nanmean(values[night]) < 0.7 * mean
+                night = np.nanmean(values[np.isin(training.times_of(rows).hour, (1, 2, 3, 4))])
+                # Without nights: no road's speed is over 150 in any unit, or spreads as widely as flows do.
+                looks_like_speed = np.nanpercentile(values, 99) < 150 and np.nanstd(values) < 0.4 * mean
+                is_speed = bool(looks_like_speed if np.isnan(night) else night >= 0.7 * mean)
             threshold = 0.6 * np.nanpercentile(values, 85, axis=0) if is_speed else np.nanpercentile(values, 90, axis=0)
         return cls(is_speed, threshold.astype(np.float32), max(0.01 * mean, 1e-6))
 

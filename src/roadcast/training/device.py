@@ -75,6 +75,11 @@ class Team:
             distributed.init_process_group("nccl" if device.type == "cuda" else "gloo")
         return cls(distributed.get_rank(), distributed.get_world_size(), device)
 
+    def wait(self) -> None:
+        """Until all processes have come this far."""
+        if self.size > 1:
+            distributed.barrier()
+
     def agreed(self, value: float) -> float:
         """The leader's value, so that all processes take the same decision."""
         if self.size == 1:

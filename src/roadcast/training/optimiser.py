@@ -70,7 +70,7 @@ class Optimiser:
         """Apply and clear the gradients, at `factor` times the peak learning rate."""
         rate = self.options.learning_rate * factor
         if self.options.clip:
-            nn.utils.clip_grad_norm_(self.parameters, self.options.clip, foreach=True)
+            nn.utils.clip_grad_norm_(self.parameters, self.options.clip)
         for group in self._adam.param_groups:
             group["lr"] = rate
         self._adam.step()

@@ -48,18 +48,23 @@ class Mixer(Forecaster):
         self.scale = nn.Buffer(torch.ones(setup.nodes, setup.quantities))
         self.neighbours = nn.Buffer(torch.zeros(setup.nodes, count, dtype=torch.int64))
         self.edge_features = nn.Buffer(torch.zeros(setup.nodes, count, EDGE_FEATURES))
+        self._unseen = nn.Buffer(torch.zeros(setup.nodes, dtype=torch.bool), persistent=False)
         self.members = nn.ModuleList(Member(settings, setup, self.maker, count) for _ in range(settings.members))
 
     def prepare(self, training: Series) -> None:
-        centre, scale = fit_scaling(training.values, "z-score-per-sensor")
-        self.centre.copy_(centre)
-        # Halfway to the typical scale: a steady sensor's noise is not blown up, and a busy one is not off the chart.
-        self.scale.copy_((scale + scale.median(0).values) / 2)
+        self._fit_scales(training, torch.ones_like(self._unseen))
         self.profile.fit(training)
         if count := self.neighbours.shape[1]:
             neighbours, features = find_neighbours(self._sampled_departures(training), self.setup.graph, count)
             self.neighbours.copy_(neighbours)
             self.edge_features.copy_(features)
+
+    def _fit_scales(self, series: Series, sensors: Tensor) -> None:
+        centre, scale = (each.to(sensors.device) for each in fit_scaling(series.values, "z-score-per-sensor"))
+        self.centre[sensors] = centre[sensors]
+        # Halfway to the typical scale: a steady sensor's noise is not blown up, and a busy one is not off the chart.
+        self.scale[sensors] = ((scale + scale.median(0).values) / 2)[sensors]
+        self._unseen.copy_(series.unseen())
 
     def _sampled_departures(self, training: Series) -> Tensor:
         """`[sample, 3, node]`, a quarter of an hour before, at, and after some times; zero where any is missing."""
@@ -73,7 +78,12 @@ class Mixer(Forecaster):
         return departures.masked_fill(departures.sum(1, keepdim=True).isnan(), 0).cpu()
 
     def update(self, longer: Series) -> None:
+        if self._unseen.any():
+            self._fit_scales(longer, self._unseen)
         self.profile.fit(longer)
+
+    def finish(self) -> None:
+        self.profile.release()
 
     @torch.no_grad()
     def realign(self, earlier: Forecaster, source: Tensor) -> None:
