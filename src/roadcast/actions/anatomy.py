@@ -19,7 +19,7 @@ def parents(skeleton: Graph) -> NDArray[np.intp]:
     return np.where(middle == joints, joints, before[middle, joints])
 
 
-def lineage(parent: NDArray[np.intp]) -> NDArray[np.float64]:
+def lineage(parent: NDArray[np.intp]) -> NDArray[np.floating]:
     """`[i, j]` is 1 where `j` is `i` or lies between it and the middle, so that moving `j` moves `i`."""
     identity = np.eye(len(parent))
     return np.linalg.inv(identity - identity[parent] * (1 - identity))

@@ -9,6 +9,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -23,8 +24,8 @@ from roadcast.tables.cells import as_text
 
 log = logging.getLogger(__name__)
 
-Table = pd.DataFrame | Path | str
-Bones = Table | Sequence[tuple[str, str]]
+Table: TypeAlias = pd.DataFrame | Path | str
+Bones: TypeAlias = Table | Sequence[tuple[str, str]]
 
 _ROLES = ("clip", "frame", "label", "subject")
 _COORDINATE = re.compile(r"(.+)_([xyzXYZ])")

@@ -86,8 +86,8 @@ def fit(
         log.warning("Only test subjects perform %s, so those clips count as wrong.", listed(unseen))
     points = resampled(clips, skeleton, options.up)
     stance = Stance.fit(points[~is_test])
-    motions = torch.tensor(stance.align(points), dtype=torch.float32)
-    known, unknown = motions[~is_test], motions[is_test]
+    motions = stance.align(points).astype(np.float32)
+    known, unknown = torch.tensor(motions[~is_test]), torch.tensor(motions[is_test])
 
     torch.manual_seed(options.seed)
     network = ActionNetwork(skeleton, stance, clips.dimensions, len(actions))

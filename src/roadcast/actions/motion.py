@@ -20,7 +20,7 @@ Points = NDArray[np.float64]
 FRAMES = 64
 _OPENING = FRAMES // 8  # The frames in which a body is most likely at rest.
 _FITTING_ROUNDS = 4
-# The columns that become x, y and z. Each is a rotation, so left stays left.
+# The columns that become x, y and z.
 _UPRIGHT = {"x": [1, 0, 2], "y": [0, 1, 2], "z": [0, 2, 1]}
 
 
@@ -48,7 +48,7 @@ def resampled(clips: Clips, skeleton: Graph, up: Axis) -> Points:
         motion /= size
     if patched:
         log.warning("%s: missing joint positions were filled in the clips %s.", clips.place, listed(patched))
-    sign = -1 if up[0] == "-" else 1
+    sign = -1 if up[0] == "-" else 1  # The sign of x makes each change a rotation, so left stays left.
     return motions[..., _UPRIGHT[up[-1]]] * [-sign if up[-1] != "y" else sign, sign, 1]
 
 
