@@ -20,7 +20,7 @@ from roadcast.models.catalogue import BASELINES, MODELS
 
 PAGE = Path(__file__).parents[1] / "docs" / "benchmarks.md"
 SEEDS = (0, 1, 2)
-TABLE_BUDGET = "30s"
+TABLE_BUDGET = "20s"
 PEMS, LOS, LOS_3 = "pemsd7-34d", "los-loop-12", "los-loop-3"
 HEADLINE = {PEMS: SEEDS, LOS: SEEDS, "metr-la-29": SEEDS, "sz-taxi-40": [0], "scats": [0], "berlin": [0]}
 INGREDIENTS = {
@@ -154,7 +154,6 @@ def papers_table(results):
     for model, name, seeds, options in [
         ("stgcn", PEMS, [0], {}),
         ("tgcn", LOS_3, [0], {}),
-        ("tgcn-paper", LOS_3, [0], {}),
         ("stid", PEMS, SEEDS, {}),
     ]:
         if runs := finished([results(name, model=model, seed=seed, **options) for seed in seeds]):
@@ -175,7 +174,7 @@ def ingredients_table(results):
 
 def models_table(results):
     yield ["Model", "PeMSD7-34d, MAE at 15 / 30 / 45 min", "Los-loop, MAE / RMSE pooled to 15 min"]
-    for model in MODELS:
+    for model in (name for name in MODELS if not name.startswith(("stgcn-", "tgcn-"))):  # Presets are left out.
         pems, los = (results(name, model=model, max_time=TABLE_BUDGET, final_pass=False) for name in (PEMS, LOS_3))
         if pems and los:
             yield [model, at_steps([pems], form=".2f"), pooled([los], form=".2f")]

@@ -1,9 +1,9 @@
 """Time and memory of `roadcast train` on real sensor locations with simulated 15-minute readings.
 
 Each case is the real command in its own process, from reading the file to writing the report.
+Run it with OMP_NUM_THREADS=1, so that processor time means the wait on one core.
 """
 
-import json
 import subprocess
 import sys
 import tempfile
@@ -20,11 +20,12 @@ import roadcast
 START, STEPS_A_DAY = "2024-01-01", 96
 # Sensors, days, options.
 CASES = {
-    "tenth": (860, 28, ["--model", "mixer", "--epochs", "1"]),
-    "all": (8600, 28, ["--model", "mixer", "--epochs", "1"]),
-    "year": (8600, 365, ["--model", "mixer", "--max-time", "20s", "--split", "351d/7d/7d"]),
-    "stgcn": (8600, 28, ["--model", "stgcn", "--max-time", "15s", "--split", "26d/1d/1d"]),
-    "tgcn": (8600, 28, ["--model", "tgcn", "--max-time", "15s", "--split", "26d/1d/1d"]),
+    "tenth": (860, 4, ["--model", "mixer", "--epochs", "1", "--split", "2d/1d/1d"]),
+    "all": (8600, 4, ["--model", "mixer", "--epochs", "1", "--split", "2d/1d/1d"]),
+    "month": (8600, 28, ["--model", "mixer", "--max-time", "15s"]),
+    "year": (8600, 365, ["--model", "mixer", "--max-time", "15s", "--split", "362d/2d/1d"]),
+    "stgcn": (8600, 28, ["--model", "stgcn", "--max-time", "10s", "--split", "26d/1d/1d"]),
+    "tgcn": (8600, 28, ["--model", "tgcn", "--max-time", "10s", "--split", "26d/1d/1d"]),
 }
 
 
@@ -50,20 +51,19 @@ def run_case(name, places, folder):
     latest = table.iloc[-2 * STEPS_A_DAY :].copy()
     del table
     command = [sys.executable, "-m", "roadcast", "train", readings, "--sensors", places, "--out", run, *options]
-    started = time.perf_counter()
     # The process that makes the readings is large, and a child of it would inherit that peak.
     measure = "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL); "
-    measure += "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
-    peak = int(subprocess.run([sys.executable, "-c", measure, *command], check=True, stdout=subprocess.PIPE).stdout)
-    seconds = time.perf_counter() - started
-    history = json.loads((run / "run.json").read_text())["history"]["rounds"][-1]
+    measure += (
+        "used = resource.getrusage(resource.RUSAGE_CHILDREN); print(used.ru_maxrss, used.ru_utime + used.ru_stime)"
+    )
+    peak, seconds = map(float, subprocess.check_output([sys.executable, "-c", measure, *command]).split())
     loaded, waits = roadcast.load(run), []
     for _ in range(3):
-        started = time.perf_counter()
+        started = time.process_time()
         loaded.forecast(latest)
-        waits.append(time.perf_counter() - started)
+        waits.append(time.process_time() - started)
     print(
-        f"| {count:,} | {days} | `{' '.join(options)}` | {seconds:.0f} | {history['seconds'] / history['epoch']:.0f} | "
+        f"| {count:,} | {days} | `{' '.join(options)}` | {seconds:.0f} | "
         f"{peak / 2**20:.2f} | {np.median(waits):.2f} | {(run / 'report.html').stat().st_size / 1e6:.1f} |",
         flush=True,
     )
@@ -74,8 +74,8 @@ def main():
     arguments.add_argument("cases", nargs="*", default=list(CASES), help=f"Some of {', '.join(CASES)}.")
     options = arguments.parse_args()
     print(hardware())
-    print("| Sensors | Days | Options | Whole command, s | An epoch, s | Peak GiB | A forecast, s | Report, MB |")
-    print("|---|---|---|---|---|---|---|---|")
+    print("| Sensors | Days | Options | Whole command, CPU s | Peak GiB | A forecast, CPU s | Report, MB |")
+    print("|---|---|---|---|---|---|---|")
     with tempfile.TemporaryDirectory() as folder:
         for name in options.cases:
             run_case(name, options.data / "largest-sensors/ca_meta.csv", Path(folder))

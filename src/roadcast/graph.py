@@ -1,5 +1,6 @@
 """A sparse weighted graph over named nodes, and the operators that networks convolve with."""
 
+import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -43,6 +44,11 @@ class Graph:
         edges = self.weights.tocoo()
         places = {} if self.coordinates is None else {"coordinates": self.coordinates}
         return {"receivers": edges.row, "senders": edges.col, "weights": edges.data, **places}
+
+    def sha256(self) -> str:
+        """Of the edges and their weights."""
+        edges = self.weights.sorted_indices().tocoo()
+        return hashlib.sha256(np.array([edges.row, edges.col, edges.data], dtype=np.float64).tobytes()).hexdigest()
 
     @classmethod
     def from_arrays(cls, nodes: Sequence[str], arrays: Mapping[str, NDArray[Any]]) -> "Graph":

@@ -41,7 +41,7 @@ log = logging.getLogger(__name__)
 
 KIND = "forecast"
 REPORT = "report.html"
-Time = str | datetime | pd.Timestamp
+Time = str | datetime
 
 
 @dataclass(frozen=True)
@@ -72,7 +72,7 @@ class Run:
 
     def scores(self) -> pd.DataFrame:
         """The model's and the baselines' scores on the test days: at each step, pooled, and in congestion."""
-        rows = {}
+        rows: dict[tuple[str, str], dict[str, Any]] = {}
         for name, scores in self.record.evaluation.models.items():
             parts = {self.record.task.lead(step): score for step, score in enumerate(scores.steps, start=1)}
             parts |= {"pooled": scores.pooled, "congestion": scores.congestion, "onset": scores.onset}

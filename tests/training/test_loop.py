@@ -83,7 +83,7 @@ def test_a_resumed_training_ends_as_an_unbroken_one(stop_at, options, tmp_path):
 
 def test_a_checkpoint_of_another_job_is_refused(tmp_path):
     train(lesson_of(Regression()), LoopOptions(epochs=1), CPU, Checkpoint(tmp_path / "state", "one"))
-    with pytest.raises(InputError, match="other readings or options"):
+    with pytest.raises(InputError, match="other data or options"):
         train(lesson_of(Regression()), LoopOptions(), CPU, Checkpoint(tmp_path / "state", "other"))
 
 

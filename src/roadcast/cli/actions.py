@@ -7,8 +7,7 @@ import typer
 
 from roadcast.actions.options import ActionOptions, ClipOptions
 from roadcast.actions.record import RECALL_HEADER, ActionRecord
-from roadcast.cli.forecasting import TableOut, refuse_to_replace
-from roadcast.cli.options import JsonFlag, RunArgument, with_options
+from roadcast.cli.options import JsonFlag, RunArgument, TableOut, refuse_to_replace, with_options
 from roadcast.cli.terminal import print_json, print_table, say, stderr, training_progress
 from roadcast.errors import InputError
 

@@ -11,6 +11,8 @@ from roadcast.cli.options import (
     ModelSettings,
     ReadingsArgument,
     RunArgument,
+    TableOut,
+    refuse_to_replace,
     with_model_settings,
     with_options,
 )
@@ -20,8 +22,6 @@ from roadcast.errors import InputError
 from roadcast.options.base import parse_duration
 from roadcast.options.config import Config, load_config
 from roadcast.options.reading import ReadOptions
-
-TableOut = Annotated[Path | None, typer.Option("--out", help="The .csv or .parquet file to write.")]
 
 
 @with_options(Config)
@@ -92,14 +92,6 @@ def backtest(
     else:
         print_scores(scores, record)
         say(verdict, "bold")
-
-
-def refuse_to_replace(inputs: list[Path], out: Path | None) -> None:
-    """An output must not take the place of the readings that it is made from, or be taken for readings later."""
-    if out and out.exists() and any(path.exists() and out.samefile(path) for path in inputs):
-        raise InputError(f"--out {out} is one of the input files, and would be lost.", "Choose another name.")
-    if out and (folders := [path for path in inputs if path.is_dir() and out.resolve().is_relative_to(path.resolve())]):
-        raise InputError(f"--out {out} is inside {folders[0]}, which is searched for readings.", "Write it elsewhere.")
 
 
 def demo(

@@ -21,6 +21,7 @@ Command = Callable[..., None]
 
 ReadingsArgument = Annotated[list[Path], typer.Argument(help="Files of readings, or folders to search.")]
 RunArgument = Annotated[Path, typer.Argument(help="The folder that `train` wrote.")]
+TableOut = Annotated[Path | None, typer.Option("--out", help="The .csv or .parquet file to write.")]
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print the results as JSON.")]
 ConfigFile = Annotated[Path | None, typer.Option("--config", help="A TOML file of options; the command line wins.")]
 ModelSettings = Annotated[
@@ -79,6 +80,14 @@ def _parameter(name: str, field: FieldInfo) -> inspect.Parameter:
     return inspect.Parameter(
         name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=Annotated[kind | None, option]
     )
+
+
+def refuse_to_replace(inputs: list[Path], out: Path | None) -> None:
+    """An output must not take the place of the readings that it is made from, or be taken for readings later."""
+    if out and out.exists() and any(path.exists() and out.samefile(path) for path in inputs):
+        raise InputError(f"--out {out} is one of the input files, and would be lost.", "Choose another name.")
+    if out and (folders := [path for path in inputs if path.is_dir() and out.resolve().is_relative_to(path.resolve())]):
+        raise InputError(f"--out {out} is inside {folders[0]}, which is searched for readings.", "Write it elsewhere.")
 
 
 def with_model_settings(options: dict[str, Any], settings: list[str] | None) -> dict[str, Any]:

@@ -5,8 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from roadcast.cli.forecasting import refuse_to_replace
-from roadcast.cli.options import ConfigFile, JsonFlag, ReadingsArgument, RunArgument, with_options
+from roadcast.cli.options import ConfigFile, JsonFlag, ReadingsArgument, RunArgument, refuse_to_replace, with_options
 from roadcast.cli.terminal import print_json, say, stderr
 from roadcast.options.cleaning import CleanOptions
 from roadcast.options.config import load_config

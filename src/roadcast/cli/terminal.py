@@ -10,7 +10,7 @@ from typing import Any
 
 from rich import box
 from rich.console import Console
-from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TimeRemainingColumn
 from rich.table import Table
 from rich.text import Text
 
@@ -91,8 +91,8 @@ class TrainingProgress:
 
 @contextmanager
 def training_progress(score: str = "validation MAE") -> Iterator[TrainingProgress]:
-    columns = [TextColumn("Training"), BarColumn(), TaskProgressColumn(), TimeRemainingColumn(), "{task.description}"]
+    columns = ("Training", BarColumn(), TaskProgressColumn(), TimeRemainingColumn(), "{task.description}")
     with Progress(
         *columns, console=stderr, transient=True, disable=not stderr.is_terminal, redirect_stdout=False
-    ) as bar:  # type: ignore[arg-type]
+    ) as bar:
         yield TrainingProgress(bar, score)

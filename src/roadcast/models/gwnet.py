@@ -53,6 +53,19 @@ class GraphWaveNetConfig(NetworkConfig):
         ]
 
 
+class _GatedPair(nn.Module):
+    """tanh(conv) ⊙ σ(conv′) over two steps that lie `dilation` apart."""
+
+    def __init__(self, channels: int, dilation: int) -> None:
+        super().__init__()
+        self.kernel, self.dilation = nn.Linear(2 * channels, 2 * channels), dilation
+
+    def forward(self, x: Tensor) -> Tensor:
+        weight = self.kernel.weight.unflatten(1, (2, -1))
+        signal, gate = convolve_time(x, weight, self.kernel.bias, self.dilation).chunk(2, -1)
+        return tanh(signal) * gate.contiguous().sigmoid()
+
+
 class GraphWaveNet(nn.Module):
     """Only the skip path reaches the head, so the last layer has no graph convolution: it could never learn."""
 
@@ -64,7 +77,7 @@ class GraphWaveNet(nn.Module):
         if config.adaptive:
             self.supports.append(LearnedAdjacency(setup.nodes))
         self.encode = nn.Linear(channels, width)
-        self.filters = nn.ModuleList(nn.Linear(2 * width, 2 * width) for _ in self.dilations)
+        self.filters = nn.ModuleList(_GatedPair(width, dilation) for dilation in self.dilations)
         gathered = (1 + _HOPS * len(self.supports)) * width
         self.graphs = nn.ModuleList(
             nn.Sequential(nn.Linear(gathered, width), nn.Dropout(config.dropout)) for _ in self.dilations[1:]
@@ -80,9 +93,7 @@ class GraphWaveNet(nn.Module):
         x = functional.pad(x, (0, 0, 0, 0, max(0, self.steps_seen - x.shape[1]), 0))[:, -self.steps_seen :]
         x, latest = self.encode(x), []
         for index, dilation in enumerate(self.dilations):
-            kernel = self.filters[index]
-            signal, gate = convolve_time(x, kernel.weight.unflatten(1, (2, -1)), kernel.bias, dilation).chunk(2, -1)
-            gated = tanh(signal) * gate.contiguous().sigmoid()
+            gated = self.filters[index](x)
             latest.append(gated[:, -1])
             if index < len(self.graphs):
                 x = self.norms[index](self.graphs[index](self._diffused(gated)) + x[:, dilation:])

@@ -93,8 +93,8 @@ class UsualProfile(nn.Module):
         self.smoothing = 7 // self.slot_minutes  # Slots to each side, for a quarter of an hour in all.
         slots = math.ceil(MINUTES_A_DAY / self.slot_minutes)
         self.table = nn.Buffer(torch.zeros(DAY_TYPES, slots, self.STATISTICS, nodes))
-        self.held_out = nn.Buffer(torch.zeros(0), persistent=False)
-        self.fold_of_day = nn.Buffer(torch.zeros(0, dtype=torch.int64), persistent=False)
+        self.held_out: Tensor = nn.Buffer(torch.zeros(0), persistent=False)
+        self.fold_of_day: Tensor = nn.Buffer(torch.zeros(0, dtype=torch.int64), persistent=False)
         self.first_day = 0
 
     def fit(self, series: Series) -> None:

@@ -4,12 +4,14 @@ from typing import Any, Literal
 
 import torch
 from pydantic import Field, PositiveInt
+from scipy import sparse
 from torch import Tensor, nn
 
 from roadcast.graph import renormalised_adjacency
 from roadcast.models.forecaster import Budget, Setup
 from roadcast.models.scaled import NetworkConfig
 from roadcast.nn.operator import GraphOperator
+from roadcast.nn.recurrent import graph_gru
 from roadcast.nn.temporal import tanh
 
 
@@ -21,10 +23,10 @@ class GRUConfig(NetworkConfig):
     head: Literal["last", "attention"] = Field(default="last", description="The last state, or all, weighted.")
 
     def network(self, setup: Setup, channels: int) -> nn.Module:
-        return TGCN(self, nn.Identity(), channels, setup.task.horizon)
+        return TGCN(self, None, channels, setup.task.horizon)
 
     def budget(self) -> Budget:
-        return Budget(batch=1650, total=5_000_000, epochs=50)
+        return Budget(batch=6600, total=9_000_000, epochs=50)
 
     def training_defaults(self) -> dict[str, Any]:
         return {"learning_rate": 0.02, "loss": "mse", "clip": 1.0}
@@ -37,7 +39,7 @@ class TGCNConfig(GRUConfig):
 
     def network(self, setup: Setup, channels: int) -> nn.Module:
         adjacency = renormalised_adjacency(setup.graph.weights, self.self_weight)
-        return TGCN(self, GraphOperator(adjacency), channels, setup.task.horizon)
+        return TGCN(self, adjacency, channels, setup.task.horizon)
 
 
 class GCNConfig(NetworkConfig):
@@ -65,10 +67,11 @@ class TGCN(nn.Module):
     Tensors stay nodes first, so that a graph product needs no copy, and all inputs are propagated in one product.
     """
 
-    def __init__(self, config: GRUConfig, operator: nn.Module, channels: int, horizon: int) -> None:
+    def __init__(self, config: GRUConfig, adjacency: sparse.csr_array | None, channels: int, horizon: int) -> None:
         super().__init__()
         hidden = config.hidden
-        self.operator = operator
+        self.operator = nn.Identity() if adjacency is None else GraphOperator(adjacency)
+        self.transpose = nn.Identity() if adjacency is None else GraphOperator(sparse.csr_array(adjacency.T))
         self.gate_weight = _glorot(channels + hidden, 2 * hidden)
         self.gate_bias = nn.Parameter(torch.ones(2 * hidden))
         self.candidate_weight = _glorot(channels + hidden, hidden)
@@ -78,36 +81,20 @@ class TGCN(nn.Module):
         self.head = nn.Linear(hidden, horizon)
 
     def forward(self, x: Tensor) -> Tensor:
-        batch, _, nodes, channels = x.shape
+        batch, history, nodes, channels = x.shape
         inputs = self.operator(x.permute(2, 1, 0, 3).contiguous()).transpose(0, 1).flatten(1, 2)
         inputs = torch.cat([inputs, torch.ones_like(inputs[..., :1])], dim=-1)  # The ones carry the biases.
-        # Doubling the candidate's weights lets one logistic function serve for tanh(z) = 2σ(2z) − 1.
-        weights = [*self.gate_weight.chunk(2, dim=1), 2 * self.candidate_weight]
-        biases = [*self.gate_bias.chunk(2), 2 * self.candidate_bias]
-        from_input = [torch.cat([weight[:channels], bias[None]]) for weight, bias in zip(weights, biases, strict=True)]
-        from_state = [weight[channels:].contiguous() for weight in weights]
-        minus_one = x.new_full((), -1.0)
-
-        def spread(state: Tensor) -> Tensor:
-            return self.operator(state.view(nodes, -1)).view(state.shape)
-
-        def gate(index: int, step: Tensor, state: Tensor | None) -> Tensor:
-            own = step @ from_input[index]
-            return (
-                own if state is None else own.addmm_(state.to(own.dtype), from_state[index].to(own.dtype))
-            ).sigmoid_()
-
-        first, *later = inputs.contiguous()
-        states = [(1 - gate(1, first, None)) * torch.add(minus_one, gate(2, first, None), alpha=2)]
-        for step in later:
-            heard = spread(states[-1])
-            reset, update = gate(0, step, heard), gate(1, step, heard)
-            candidate = torch.add(minus_one, gate(2, step, spread(reset * states[-1])), alpha=2)
-            states.append(torch.addcmul(candidate, update, states[-1] - candidate))
-        summary = states[-1]
-        if self.attention is not None:
-            stacked = torch.stack(states)
-            summary = (self.attention(stacked).softmax(0) * stacked).sum(0)
+        weight = torch.cat([self.gate_weight, self.candidate_weight], dim=1)
+        bias = torch.cat([self.gate_bias, self.candidate_bias])
+        weights = torch.stack(torch.cat([weight[channels:], weight[:channels], bias[None]]).chunk(3, dim=1))
+        states = graph_gru(
+            inputs,
+            weights,
+            lambda state: self.operator(state.view(nodes, -1)).view(state.shape),
+            lambda state: self.transpose(state.view(nodes, -1)).view(state.shape),
+            last=1 if self.attention is None else history,
+        )
+        summary = states[0] if self.attention is None else (self.attention(states).softmax(0) * states).sum(0)
         return self.head(self.dropout(summary)).view(nodes, batch, -1).permute(1, 2, 0)
 
 

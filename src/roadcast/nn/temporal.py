@@ -54,7 +54,7 @@ class TemporalConv(nn.Module):
             self.align = nn.Buffer(torch.eye(c_out, c_in), persistent=False) if residual else None
 
     def forward(self, x: Tensor) -> Tensor:
-        weight = self.weight
+        weight: Tensor = self.weight
         if self.align is not None:
             filters, width, _ = weight.shape
             later = self.zeros[1]

@@ -72,7 +72,7 @@ class Checkpoint:
             raise InputError(f"The checkpoint {self.path} is damaged.", "Start again with --overwrite.") from None
         if metadata.get("fingerprint") != self.fingerprint:
             raise InputError(
-                f"The checkpoint {self.path} comes from other readings or options.",
+                f"The checkpoint {self.path} comes from other data or options.",
                 hint="Repeat the interrupted command exactly, or start again with --overwrite in place of --resume.",
             )
         return groups, metadata["progress"]

@@ -131,7 +131,7 @@ class _Training:
             if not is_finite or not math.isfinite(score or 0.0):
                 raise Diverged(
                     f"Training diverged: the loss was not finite by step {step}, so nothing was scored or saved.",
-                    hint=f"Lower --learning-rate from {self.options.learning_rate:g}, and look for absurd readings.",
+                    hint=f"Lower --learning-rate from {self.options.learning_rate:g}, and look for absurd values.",
                 )
             seconds, epoch = time.monotonic() - self.started, step / self.epoch_steps
             latest = Round(step=step, epoch=epoch, seconds=seconds, loss=loss, validation=score, learning_rate=rate)

@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -57,7 +58,7 @@ class Optimiser:
                 self._by_shape[layer.weight.shape].append(layer.weight)
         hidden = {id(weight) for weights in self._by_shape.values() for weight in weights}
         others = [parameter for parameter in self.parameters if id(parameter) not in hidden]
-        groups = [
+        groups: list[dict[str, Any]] = [
             {"params": [parameter for parameter in others if parameter.ndim > 1]},
             {"params": [parameter for parameter in others if parameter.ndim <= 1], "weight_decay": 0.0},
         ]
