@@ -25,17 +25,35 @@ def test_cells_keep_their_text_and_line_numbers(tmp_path, separator, end):
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
 @pytest.mark.parametrize(
-    "name", ["Straße Süd", "Süd 2", "Débit", "Gävle Västra", "Alcalá", "Größe", "Baë Vévï-Façmödä"]
+    "name", ["Straße Süd", "Süd 2", "Débit", "Gävle Västra", "Alcalá", "Größe", "Baë Vévï-Façmödä", "€", "é"]
 )
 def test_the_encodings_of_excel_are_recognised(tmp_path, encoding, name):
     text = f"id;{name}\n" + "".join(f"{i};{i},5\n" for i in range(50))
     assert read_table(saved(tmp_path, text.encode(encoding))).columns.tolist() == ["id", name]
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "gbk"])
-def test_chinese_headers_are_recognised(tmp_path, encoding):
-    text = "时间,检测器编号,流量\n" + "1,2,3\n" * 20
-    assert read_table(saved(tmp_path, text.encode(encoding))).columns.tolist() == ["时间", "检测器编号", "流量"]
+@pytest.mark.parametrize("name", ["检测器编号", "Улица", "Łódź", "일자"])
+@pytest.mark.parametrize("rows", [1, 3000])
+def test_utf8_is_never_taken_for_another_encoding(tmp_path, name, rows):
+    assert read_cells(saved(tmp_path, "a,1\n" * rows + f"{name},2\n")).iat[-1, 0] == name
+
+
+@pytest.mark.parametrize(
+    ("encoding", "name"), [("gbk", "路段"), ("Shift-JIS", "地点"), ("latin1", "Süd"), ("Windows-1250", "Łódź")]
+)
+def test_a_given_encoding_leaves_utf8_files_readable(tmp_path, encoding, name):
+    for actual in (encoding, "utf-8"):
+        assert read_cells(saved(tmp_path, f"{name},1\n".encode(actual)), encoding=encoding).iat[0, 0] == name
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be", "utf-8-sig"])
+def test_a_form_of_unicode_can_be_given(tmp_path, encoding):
+    assert read_cells(saved(tmp_path, "a,1\n".encode(encoding)), encoding=encoding).iat[0, 0] == "a"
+
+
+def test_bytes_that_are_no_text_are_refused(tmp_path):
+    with pytest.raises(InputError, match="--encoding"):
+        read_cells(saved(tmp_path, bytes(range(256))))
 
 
 def test_an_encoding_can_be_given(tmp_path):

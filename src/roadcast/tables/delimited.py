@@ -1,43 +1,40 @@
 """Delimited text as Arrow columns."""
 
+import codecs
 import csv
 import gzip
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
-import charset_normalizer
 import numpy as np
 import pyarrow as pa
 import pyarrow.csv
+from charset_normalizer import from_bytes
 
 from roadcast.errors import InputError
 
-_EXCEL_ENCODINGS = ["utf_8", "utf_16", "cp1252", "gb2312"]
 _SEPARATORS = "\t;|, "  # Ties go to the earlier: a comma beside semicolons is a decimal mark.
 _TEXT = pa.large_string()
 _CODED = pa.dictionary(pa.int32(), _TEXT)
 
 
 def read_utf8(path: Path, encoding: str | None) -> bytes:
+    """The file's text in UTF-8. `encoding` is for files that are neither UTF-8 nor UTF-16 with a byte-order mark."""
     raw = path.read_bytes()
     raw = gzip.decompress(raw) if path.suffix.lower() == ".gz" else raw
-    if not encoding and raw.isascii() and b"\0" not in raw[:4096]:
-        return raw  # Spares two copies of a large file.
     try:
-        text = raw.decode(encoding) if encoding else _decode(raw)
+        other = codecs.lookup(encoding or "cp1252").name
+        allowed = [other] if other.endswith(("-le", "-be")) else ["utf_8", "utf_16", other]
+        # Tables are not prose: shown one character, the library cannot take valid UTF-8 for a mess and prefer another.
+        match = from_bytes(raw, cp_isolation=allowed, steps=1, chunk_size=1, threshold=100).best()
+        text = None if match is None else str(match)
     except (LookupError, UnicodeError) as error:
-        raise InputError(f"{path} cannot be read as {encoding}: {error}.", "Give another --encoding.") from error
+        raise InputError(f"{path} cannot be read as text: {error}.", "Give its --encoding, such as cp1250.") from error
     if text is None or "\0" in text[:4096]:
-        raise InputError(f"{path} is not text in a usual encoding.", "Save it as CSV in UTF-8, or give --encoding.")
+        problem = f"{path} is not text in {encoding or 'a usual encoding'}."
+        raise InputError(problem, "Save it as CSV in UTF-8, or give its --encoding.")
     return text.removeprefix("\ufeff").encode()
-
-
-def _decode(raw: bytes) -> str | None:
-    matches = charset_normalizer.from_bytes(raw, cp_isolation=_EXCEL_ENCODINGS, threshold=100)
-    # Tables are not prose, so their "chaos" says little: valid UTF-8 is UTF-8, and a tie goes to Western Europe.
-    best = min(matches, key=lambda m: (m.encoding != "utf_8", m.chaos, m.encoding == "gb2312"), default=None)
-    return None if best is None else str(best)
 
 
 def _split(line: str, separator: str) -> list[str]:

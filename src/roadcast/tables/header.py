@@ -11,8 +11,9 @@ from roadcast.tables.numbers import NO_VALUE
 
 _NUMBER = re.compile(r"[-+−]?[.,]?\d[\d.,'’\s]*([eE][-+]?\d+)?\s?%?")
 _DATE = re.compile(
-    r"([^\W\d]{2,10}\.?,? )?(\d{1,4}([-/.]) ?\d{1,2}\3 ?\d{1,4}(?![\d.,])|\d{4}年"
-    r"|\d{4}[- ][^\W\d]{3,10}[- ]\d|\d{8}[T _]\d"
+    r"(\[|\d\d?:\d\d\S* |[^\W\d]{2,10}\.?,? )?([a-zA-Z]{3} +\d\d? \d\d:\d\d"
+    r"|\d{1,4}([-/.]) ?\d{1,2}\3 ?\d{1,4}(?![\d.,])"
+    r"|\d{4}年|\d{4}[- ][^\W\d]{3,10}[- ]\d|\d{8}[T _]\d"
     r"|\d{1,2}\.?[- /]?(de )?[^\W\d]{3,10}\.?,?[- /]?(de )?\d{2}|[^\W\d]{3,10}\.? \d{1,2}(st|nd|rd|th)?,? \d{4})"
 )
 _UNIT = re.compile(
@@ -56,7 +57,8 @@ def find_header(cells: pd.DataFrame) -> tuple[int | None, int]:
         wordy = sum(
             not any(map(str.isdigit, cell)) for cell, shape in zip(rows[row], usual, strict=True) if shape == "date"
         )
-        readings = sum(bool(re.fullmatch(r"[1-9]\d{0,2}|\d+[.,]\d+", cell)) for cell in rows[row])
+        readings = sum(bool(re.fullmatch(r"[1-9]\d{0,2}", cell)) for cell in rows[row])
+        readings += 2 * sum(bool(re.fullmatch(r"-?\d+[.,]\d+", cell)) for cell in rows[row])
         return not units, names[row] + (rows[row][0] == ""), wordy, -readings, row
 
     header = max(above, key=fitness)
