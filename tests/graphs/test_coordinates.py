@@ -3,6 +3,8 @@ import pandas as pd
 import pytest
 
 from roadcast.errors import InputError
+from roadcast.graphs import build_graph
+from roadcast.options.config import Config
 
 PLACES = [[34.1001, -118.2001], [34.1101, -118.2002], [34.1301, -118.2003]]
 
@@ -28,6 +30,7 @@ def line_of(count, **columns):
         table("tunnus,leveys,pituus\n", "{id},{lat},{lon}"),
         table("id,x,y\n", "{id},{lon},{lat}"),
         table("id,geometry\n", "{id},POINT ({lon} {lat})"),
+        table("id,geometry\n", '{id},"LINESTRING ({lon} {lat}, 1.5 2.5)"'),
         table("id,location\n", '{id},"({lat}, {lon})"'),
         table("id,lane,lat,lon\n", "{id},1,,\n{id},2,{lat},{lon}\n{id},3,{lat},{lon}") + "z,1,none yet,\n",
         table("id,lat,lon\n", "{id},{lon},{lat}"),
@@ -125,6 +128,31 @@ def test_projected_coordinates_give_a_graph_but_no_map(build):
 def test_one_sensor_or_one_place_is_enough(build):
     assert build("a", sensors="id,lat,lon\na,50.1,8.1\n").graph.weights.nnz == 0
     assert build("ab", sensors="id,lat,lon\na,50.1,8.1\nb,50.1,8.1\n").graph.weights[0, 1] == 1
+
+
+def test_geojson_has_the_longitude_first(build):
+    text = 'geo_id,coordinates\na,"[2.31,48.81]"\nb,"[2.32,48.82]"\n'
+    assert build("ab", sensors=text).graph.coordinates.tolist() == [[48.81, 2.31], [48.82, 2.32]]
+
+
+@pytest.mark.parametrize(
+    "ids", [["103_N", "103_S", "101_N"], ["103_N_1", "103_N_2", "101_N_1"], ["a103", "b103", "a101"]]
+)
+def test_lanes_and_directions_stand_at_their_site(build, ids):
+    text = table("site,lat,lon\n", "{id},{lat},{lon}", ids=["101", "102", "103"])
+    assert build(ids, sensors=text).graph.coordinates.tolist() == [PLACES[2], PLACES[2], PLACES[0]]
+
+
+def test_the_encoding_holds_for_the_sensors_file(readings_of, tmp_path):
+    (path := tmp_path / "s.csv").write_text(table("id,lat,lon\n", "{id},{lat},{lon}", "абв"), encoding="cp1251")
+    built = build_graph(readings_of(np.ones((4, 3)), "абв"), Config(sensors=path, encoding="cp1251"))
+    assert built.graph.coordinates.tolist() == PLACES
+
+
+def test_inline_positions_are_used_if_they_are_coordinates(build):
+    inline = pd.DataFrame({"position": ["50.1, 8.1", "50.2, 8.1"], "sensor": ["a", "b"]})
+    assert build("ab", inline=inline).graph.coordinates.tolist() == [[50.1, 8.1], [50.2, 8.1]]
+    assert "correlated" in build("ab", inline=inline.assign(position="POINT (997407.1 208620.9)")).notes[0]
 
 
 def test_inline_coordinates_are_used_if_any_is_usable(build):

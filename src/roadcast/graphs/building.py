@@ -12,12 +12,13 @@ from roadcast.errors import InputError
 from roadcast.graph import Graph
 from roadcast.graphs.edge_list import find_edge_header, parse_edge_list
 from roadcast.graphs.links import Links, check_fit, link_values, weigh_links
-from roadcast.graphs.locations import Locations, parse_locations, read_locations
+from roadcast.graphs.locations import Locations, inline_locations, parse_locations, read_locations
 from roadcast.graphs.matching import SensorIndex, cells_of
 from roadcast.graphs.matrix import Matrix, is_matrix, load_array, matrix_links, parse_matrix, without_margins
 from roadcast.graphs.similarity import link_by_profile, link_correlated
 from roadcast.graphs.spatial import link_nearby
 from roadcast.options.graph import GraphOptions
+from roadcast.options.reading import ReadOptions
 from roadcast.readings import Readings
 from roadcast.tables import read_cells
 
@@ -48,7 +49,8 @@ def build_graph(
     """
     index = SensorIndex(training.sensors)
     given = graph if graph is not None else options.graph
-    locations = _locate(index, sensors if sensors is not None else options.sensors, inline)
+    encoding = options.encoding if isinstance(options, ReadOptions) else None
+    locations = _locate(index, sensors if sensors is not None else options.sensors, inline, encoding)
     notes = list(locations.notes) if locations else []
     if locations is not None and not locations.placed.any():
         locations = None
@@ -59,7 +61,7 @@ def build_graph(
     elif kind == "dtw":
         weights, note = link_by_profile(training, options, seed)
     elif given is not None and kind in ("auto", "shuffled"):
-        links = _given_links(given, index, options.graph_values)
+        links = _given_links(given, index, options.graph_values, encoding)
         weights, note = weigh_links(links, options)
         notes += links.notes
     elif locations is not None and kind != "correlation":
@@ -79,13 +81,13 @@ def build_graph(
     return BuiltGraph(Graph(index.sensors, weights, coordinates), (note, *notes))
 
 
-def _locate(index: SensorIndex, sensors: pd.DataFrame | Path | None, inline: pd.DataFrame | None) -> Locations | None:
+def _locate(
+    index: SensorIndex, sensors: pd.DataFrame | Path | None, inline: pd.DataFrame | None, encoding: str | None
+) -> Locations | None:
     if sensors is None:
-        if inline is None or not {"latitude", "longitude"} <= set(inline) or inline["latitude"].isna().all():
-            return None
-        return parse_locations([cells_of(inline)], index, "the readings")
+        return None if inline is None else inline_locations(inline, index)
     if isinstance(sensors, Path):
-        locations = read_locations(sensors, index)
+        locations = read_locations(sensors, index, encoding)
     else:
         locations = parse_locations([cells_of(sensors)], index, "the sensors table")
     if not locations.placed.any():
@@ -96,7 +98,7 @@ def _locate(index: SensorIndex, sensors: pd.DataFrame | Path | None, inline: pd.
     return locations
 
 
-def _given_links(given: GivenGraph | Path, index: SensorIndex, meaning: str) -> Links:
+def _given_links(given: GivenGraph | Path, index: SensorIndex, meaning: str, encoding: str | None) -> Links:
     place = str(given) if isinstance(given, Path) else "'graph'"
     if isinstance(given, Graph):
         names = pd.Series(given.nodes, dtype="str")
@@ -111,7 +113,7 @@ def _given_links(given: GivenGraph | Path, index: SensorIndex, meaning: str) -> 
             )
         if given.suffix.lower() in (".npy", ".npz"):
             return matrix_links(load_array(given), index, place, meaning)
-        cells = read_cells(given)
+        cells = read_cells(given, encoding=encoding)
     elif isinstance(given, pd.DataFrame):
         cells = cells_of(given)
     else:

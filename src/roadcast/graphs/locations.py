@@ -1,7 +1,8 @@
 """Where the sensors stand, from a table of ids with coordinates."""
 
+import re
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import permutations
 from pathlib import Path
 
@@ -10,19 +11,22 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from roadcast.errors import InputError, listed
-from roadcast.graphs.matching import HEADER_ROWS, SensorIndex, is_numbering, named
+from roadcast.graphs.matching import HEADER_ROWS, SensorIndex, cells_of, is_numbering, named
 from roadcast.tables import parse_numbers, read_cells, sheet_names
 
 _LATITUDE = "lat latitude latitud latitudine breite breitengrad breedtegraad 纬度 緯度 широта"
 _LONGITUDE = (
     "lon lng long longitude longitud longitudine lange laenge langengrad laengengrad lengtegraad 经度 経度 долгота"
 )
-_NORTH, _EAST = "y northing ycoord hochwert", "x easting xcoord rechtswert"
+_NORTH, _EAST = "y northing ycoord nkoord hochwert", "x easting xcoord ekoord rechtswert"
 _ID = "id sensor station detector site node link segment vds code"
 _ROAD = "road roadway route highway hwy freeway fwy motorway street corridor strasse rue carretera weg 道路"
 _DIRECTION = "dir direction richtung fahrtrichtung sens sentido direzione richting 方向"
+_USUAL_ORDER = ("latitude", "longitude")
 _DECIMAL = r"[-+−]?\d{1,3}[.,]\d+"
-_PAIR = r"(?i)^(point)?[ z]*[(\[]? ?(-?\d{1,3}\.\d+)[,; ]+(-?\d{1,3}\.\d+)[ \d.]*[)\]]?$"
+_SITE_IN_ID = (r"(.+)_[^_]*", r"(.+)_[^_]*_[^_]*", r"\D+(\d{3,})")  # 0970 in 0970_N, 0970_N_1 and site0970.
+# WKT and GeoJSON put the longitude first. Of a line, the first point is taken.
+_PAIR = r"(?i)^(point|\w*linestring|\[)?[ z(\[]*(-?\d{1,3}\.\d+)[,; ]+(-?\d{1,3}\.\d+)[- \d.,()\[\]]*$"
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,14 +56,22 @@ class _Columns:
     rows: pd.DataFrame
     header: list[str]
     pair: pd.DataFrame
-    order_is_known: bool = True
+    assumed_order: tuple[str, ...] = ()  # Where the file does not say which coordinate comes first.
     may_be_plane: bool = False
 
 
-def read_locations(path: Path, index: SensorIndex) -> Locations:
+def read_locations(path: Path, index: SensorIndex, encoding: str | None) -> Locations:
     """From a file, or from the first sheet of a workbook that has coordinates."""
     sheets: list[str | None] = [*sheet_names(path)]
-    return parse_locations((read_cells(path, sheet=sheet) for sheet in sheets or [None]), index, str(path))
+    tables = (read_cells(path, encoding=encoding, sheet=sheet) for sheet in sheets or [None])
+    return parse_locations(tables, index, str(path))
+
+
+def inline_locations(table: pd.DataFrame, index: SensorIndex) -> Locations | None:
+    """From the columns beside the readings, if they hold coordinates."""
+    table = table.dropna(axis="columns", how="all")
+    found = _find_coordinates(cells_of(table)) if "position" in table or {*_USUAL_ORDER} <= {*table} else None
+    return None if found is None else _locations(found, index, "the readings file")
 
 
 def parse_locations(tables: Iterable[pd.DataFrame], index: SensorIndex, place: str) -> Locations:
@@ -70,6 +82,26 @@ def parse_locations(tables: Iterable[pd.DataFrame], index: SensorIndex, place: s
             f"{place}: it is not clear which two columns hold the coordinates.",
             hint="Name them latitude and longitude. An edge list or a matrix goes with --graph.",
         )
+    by_parts = (found.rows[a] + " " + found.rows[b] for a, b in permutations(found.rows.columns[:14], 2))
+    if _names_most(found, index) or any(index.count(names) for names in by_parts):
+        return _locations(found, index, place)
+    for pattern in _SITE_IN_ID:
+        sites = [match[1] if (match := re.fullmatch(pattern, sensor)) else sensor for sensor in index.sensors]
+        codes, distinct = pd.factorize(pd.Index(sites))
+        if len(distinct) > 1 and _names_most(found, by_site := SensorIndex(distinct.tolist())):
+            shared = _locations(found, by_site, place)
+            note = f"Sensors are placed by their site in {place}, as {index.sensors[0]} is by {sites[0]}."
+            roads, directions = (labels[codes].reset_index(drop=True) for labels in (shared.roads, shared.directions))
+            notes = (note, *shared.notes)
+            return replace(shared, points=shared.points[codes], roads=roads, directions=directions, notes=notes)
+    return _locations(found, index, place)
+
+
+def _names_most(found: _Columns, index: SensorIndex) -> bool:
+    return any(index.count(column) >= len(index) / 2 for _, column in found.rows.items())
+
+
+def _locations(found: _Columns, index: SensorIndex, place: str) -> Locations:
     positions, notes = _join(found, index, place)
     rows, pair = found.rows[positions >= 0], found.pair[positions >= 0].replace("°", "", regex=True)
     positions = positions[positions >= 0]
@@ -81,8 +113,8 @@ def parse_locations(tables: Iterable[pd.DataFrame], index: SensorIndex, place: s
     if in_degrees:
         swapped = _mend_swaps(points)
         points[np.any(abs(points) > [90, 180], axis=1)] = np.nan
-        if not found.order_is_known:
-            order = "longitude, then latitude" if swapped.mean() > 0.5 else "latitude, then longitude"
+        if found.assumed_order:
+            order = ", then ".join(found.assumed_order[:: -1 if swapped.mean() > 0.5 else 1])
             notes.append(f"{place} does not name its coordinates; they were taken as {order}.")
         elif swapped.any():
             names = listed(index.sensors[position] for position in np.unique(positions[swapped]))
@@ -121,23 +153,23 @@ def _find_coordinates(cells: pd.DataFrame) -> _Columns | None:
     for column in cells:
         parts = cells[column].str.extract(_PAIR)
         if parts[1].notna().mean() >= 0.3:
-            is_wkt = bool(parts[0].notna().any())  # POINT (longitude latitude)
-            pair = parts[[2, 1] if is_wkt else [1, 2]].fillna("")
-            return _below_header(cells, pair, order_is_known=is_wkt)
+            if parts[0].isna().all():
+                return _below_header(cells, parts[[1, 2]].fillna(""), _USUAL_ORDER)
+            return _below_header(cells, parts[[2, 1]].fillna(""), _USUAL_ORDER[::-1] if (parts[0] == "[").any() else ())
     for pattern in (_DECIMAL + r"\d{3}", _DECIMAL):
         columns = [column for column in cells if cells[column].str.fullmatch(pattern).mean() >= 0.3]
         if len(columns) == 2:
-            return _below_header(cells, cells[columns], order_is_known=False)
+            return _below_header(cells, cells[columns], _USUAL_ORDER)
     return None
 
 
-def _below_header(cells: pd.DataFrame, pair: pd.DataFrame, *, order_is_known: bool) -> _Columns:
+def _below_header(cells: pd.DataFrame, pair: pd.DataFrame, assumed_order: tuple[str, ...]) -> _Columns:
     """Where no name marks the header, it is the last row of words above the first coordinates."""
     first = int(pair.iloc[:, 0].str.fullmatch(_DECIMAL).argmax())
     headers = [row for row in range(first) if cells.iloc[row].str.contains(r"[^\W\d]").sum() > 1]
     header = cells.iloc[headers[-1]].tolist() if headers else [""] * cells.shape[1]
     start = headers[-1] + 1 if headers else 0
-    return _Columns(cells.iloc[start:], header, pair.iloc[start:], order_is_known)
+    return _Columns(cells.iloc[start:], header, pair.iloc[start:], assumed_order)
 
 
 def _join(found: _Columns, index: SensorIndex, place: str) -> tuple[NDArray[np.int64], list[str]]:
