@@ -10,6 +10,10 @@ from roadcast.ingest.job import Block, Job
 from roadcast.ingest.vocabulary import Header
 
 _DATE = r"(?<!\d)(?:19|20)\d\d(?:[-_.](?:0[1-9]|1[0-2])(?:[-_.][0-3]\d)?|(?:0[1-9]|1[0-2])[0-3]\d)(?!\d)"
+_MONTH = (
+    r"(?i)(?:^|[-_ ]+)(?:jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?|sep(?:t|tember)?"
+    r"|oct(?:ober)?|nov(?:ember)?|dec(?:ember)?)(?:[-_ ]*(?:20)?\d\d)?$"
+)
 _WEEK_MS = 7 * 86_400_000
 Span = tuple[int, int]
 
@@ -27,7 +31,13 @@ def name_sensors(blocks: list[Block], job: Job) -> None:
                 block.sensors = [""]
     if not nameless:
         return
-    for block, name in zip(nameless, _names(nameless, job), strict=True):
+    names = _names(nameless, job)
+    parts = {part for block in nameless for part in block.wholes or block.sensors}
+    if "" not in parts and (not parts.isdisjoint(job.recipe.sensors) if job.recipe else len(set(names)) == 1):
+        return  # The lanes or directions of a single site, whose later files may have any name.
+    if nameless[0].path:
+        job.say("There is no sensor column, so ids are taken from the names of files or folders.")
+    for block, name in zip(nameless, names, strict=True):
         block.sensors = [f"{name}_{part}" if part else name for part in block.sensors]
         block.wholes = block.wholes and [f"{name}_{whole}" for whole in block.wholes]
 
@@ -55,7 +65,6 @@ def _names(blocks: list[Block], job: Job) -> list[str]:
         return [*known] * len(blocks)
     if not paths:
         return [blocks[0].quantities[0].name]
-    job.say("There is no sensor column, so ids are taken from the names of files or folders.")
     stems = [_undated(_stem(path)) for path in paths]
     if (
         one_sensor
@@ -85,7 +94,7 @@ def _stem(path: Path) -> str:
 
 
 def _undated(name: str) -> str:
-    return re.sub(rf"[-_ ]*(?:to)?[-_ ]*{_DATE}", "", name).strip("-_ ")
+    return re.sub(rf"[-_ ]*(?:to)?[-_ ]*{_DATE}", "", re.sub(_MONTH, "", name)).strip("-_ ")
 
 
 def _namings(paths: list[Path]) -> list[list[str]]:

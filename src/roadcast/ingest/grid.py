@@ -90,7 +90,7 @@ def fill_grid(
             targets, merged, found = _merge(cells[shared], rows.times[shared], rows.shares[shared], part, summed, job)
             slots[targets, left : left + width] = merged
             disagreeing += found
-        if disagreeing > max(48, rows.values.size / 4):
+        if disagreeing > max(24, np.isfinite(rows.values).sum() / 2):
             raise InputError(
                 f"{blocks[0].place}: most times come more than once for a sensor, with different readings.",
                 "Name all the columns that tell rows apart with --sensor-column or --time-column, and give files of"
@@ -189,15 +189,15 @@ def _note_binning(place: str, rows: _Rows, spacing: Spacing, quantities: tuple[Q
 def _merge(
     cells: Ints, times: Ints, shares: NDArray[np.float32], values: Values, summed: NDArray[np.bool_], job: Job
 ) -> tuple[Ints, Values, int]:
-    """One value for each cell, from rows sorted by cell and time; and how many repeated readings disagreed."""
+    """One value for each cell, from rows sorted by cell and time; and how many readings have a rival that disagrees."""
     disagreeing = 0
     starts = np.flatnonzero(np.r_[True, (cells[1:] != cells[:-1]) | (times[1:] != times[:-1])])
     if len(starts) < len(cells):
         low, high = np.fmin.reduceat(values, starts), np.fmax.reduceat(values, starts)
         total, number = _sums(values, starts)
-        disagreeing = int((low < high).sum())
+        disagreeing = int(number[low < high].sum())
         job.count("Repeated rows' readings that agree, kept once", ((number > 1) & (low == high)).sum())
-        job.count("Repeated rows' readings that disagree, averaged", disagreeing)
+        job.count("Repeated rows' readings that disagree, averaged", (low < high).sum())
         values = np.where(low < high, total / np.maximum(number, 1), low).astype(np.float32)
         cells, shares = cells[starts], shares[starts]
     starts = np.flatnonzero(np.r_[True, cells[1:] != cells[:-1]])

@@ -42,6 +42,10 @@ class Job:
     def encoding(self) -> str | None:
         return self.options.encoding or (self.recipe.encoding if self.recipe else None)
 
+    def knows(self, table: "Table") -> bool:
+        """Whether the table has the very columns of the training files, so that nothing need be inferred."""
+        return table.has_header and tuple(table.names) == self.learnt.columns
+
     def say(self, note: str) -> None:
         self._said[note] = None
 

@@ -14,11 +14,13 @@ from roadcast.ingest.rows import counted_stamps, drop_untimed_rows, row_steps
 from roadcast.ingest.sensor_columns import Key, find_key, sensor_details, sensor_ids
 from roadcast.ingest.time_columns import find_clock_columns, find_time_columns, read_stamps, time_style
 from roadcast.ingest.value_columns import (
+    detector_columns,
     imputed_rows,
     is_wide,
     numeric_columns,
     quantity_columns,
     read_values,
+    spread_variables,
     wide_columns,
 )
 from roadcast.ingest.vocabulary import Header
@@ -30,6 +32,7 @@ def read_block(table: Table, job: Job, *, allow_untimed: bool = True) -> Block:
     dated, distinct = slots.stamps_in_header(table)
     if dated:
         return _dates_as_columns(table, dated, distinct, job)
+    table = spread_variables(table, job)
     columns = job.time_columns.get(tuple(table.names)) or find_time_columns(table, job)
     job.time_columns[tuple(table.names)] = columns
     if not columns:
@@ -40,9 +43,10 @@ def read_block(table: Table, job: Job, *, allow_untimed: bool = True) -> Block:
     layout = Layout(sheet=table.sheet, time_columns=table.named(columns), time_style=style, clock_unit=unit)
     daily = stamps.distinct["clock"].nunique() == 1
     known = job.recipe and not set(job.recipe.sensors).isdisjoint(table.names) and not job.learnt.sensor_columns
-    clocks = slots.day_slots(table, columns, len(stamps.distinct) < len(stamps.codes)) if daily and not known else {}
+    has_ids = len(stamps.distinct) < len(stamps.codes) or job.knows(table)
+    clocks = slots.day_slots(table, columns, has_ids) if daily and not known else {}
     roles = {header.role for header in table.headers}
-    if daily and not clocks and "latitude" in roles and not _names_a_quantity(table, job):
+    if daily and not clocks and "latitude" in roles and not job.knows(table) and not _names_a_quantity(table, job):
         raise NoReadingsError(f"{table.place} lists sensors, not readings.", "Give it with --sensors.")
     job.say(f"Times are read from {table.quoted(columns) if any(table.named(columns)) else 'the first column'}.")
     if job.options.start:
@@ -54,6 +58,8 @@ def read_block(table: Table, job: Job, *, allow_untimed: bool = True) -> Block:
     numeric = numeric_columns(table, {*columns, *key.columns, *key.parts})
     if not key.columns and is_wide(table, numeric, job):
         return _wide(table, stamps, numeric, layout, job)
+    if key.columns and (detectors := detector_columns(table, numeric, job)):
+        return _side_by_side(table, stamps, detectors, key, layout, job)
     return _long(table, stamps, numeric, key, layout, job)
 
 
@@ -136,8 +142,24 @@ def _slotted(table: Table, stamps: Stamps, columns: list[int], key: Key, layout:
     return _identify(block, table, key, len(columns), job)
 
 
+def _side_by_side(table: Table, stamps: Stamps, columns: list[int], key: Key, layout: Layout, job: Job) -> Block:
+    """A row for each site and time, and a column for each of the site's detectors."""
+    job.say(f"Each site has a sensor for each of {table.quoted(columns)}.")
+    count, names = len(columns), table.named(columns)
+    block = _slotted(table, replace(stamps, codes=stamps.codes.repeat(count)), columns, key, layout, job)
+    assert block.sensor_codes is not None
+    return replace(
+        block,
+        sensors=[f"{site}_{name}" for site in block.sensors for name in names],
+        sensor_codes=(block.sensor_codes.reshape(-1, count) * count + np.arange(count)).ravel(),
+        wholes=block.wholes and [f"{site}_{name}" for site in block.wholes for name in names],
+        sensor_table=None if (details := block.sensor_table) is None else details.loc[details.index.repeat(count)],
+    )
+
+
 def _identify(block: Block, table: Table, key: Key, readings_a_row: int, job: Job) -> Block:
     """Give a long block its sensors, and blank what the agency imputed."""
+    block.layout = _with(block.layout, {"columns": tuple(table.names)})
     reported = ~np.isnan(block.values[:, 0, 0])
     if (imputed := imputed_rows(table)).any():
         imputed = np.repeat(imputed, readings_a_row)

@@ -18,6 +18,7 @@ from roadcast.ingest.job import Block, Job, NoReadingsError
 from roadcast.ingest.layouts import read_block
 from roadcast.ingest.recipe import Recipe
 from roadcast.ingest.rows import typed_stamps
+from roadcast.ingest.workbooks import workbook_blocks
 from roadcast.options.reading import ReadOptions
 from roadcast.readings import Quantity, Readings
 from roadcast.tables import sheet_names
@@ -80,7 +81,7 @@ def _file_blocks(files: dict[Path, bool], job: Job) -> list[Block]:
     blocks, passed_over = [], {}
     for path, asked_for in files.items():
         try:
-            blocks.append(_file_block(path, job, alone=len(files) == 1))
+            blocks += _blocks_of(path, job, alone=len(files) == 1)
         except (NoReadingsError, EmptyTableError) as error:
             if asked_for:
                 raise
@@ -93,34 +94,17 @@ def _file_blocks(files: dict[Path, bool], job: Job) -> list[Block]:
     return blocks
 
 
-def _file_block(path: Path, job: Job, alone: bool) -> Block:
+def _blocks_of(path: Path, job: Job, alone: bool) -> list[Block]:
     if path.suffix.lower() in sources.ARRAY_SUFFIXES:
         if not alone and job.options.start:
             raise InputError(f"{path} has no times, so it cannot be joined to other files.", "Give it alone.")
-        return array_block(path, job)
+        return [array_block(path, job)]
     if path.suffix.lower() in sources.HDF_SUFFIXES:
         table = sources.frame_table(hdf_frame(path, job), str(path), path)
-        return read_block(replace(table, sheet=job.options.sheet), job, allow_untimed=alone)
-    sheets = sheet_names(path)
-    chosen = job.options.sheet or (job.learnt.sheet if job.learnt.sheet in sheets else None)
-    if len(sheets) < 2 or chosen:
-        return read_block(sources.file_table(path, chosen if sheets else None, job), job, allow_untimed=alone)
-    found: dict[str, Block | InputError] = {}
-    for sheet in sheets:
-        try:
-            found[sheet] = read_block(sources.file_table(path, sheet, job), job, allow_untimed=alone)
-        except (NoReadingsError, EmptyTableError):
-            continue
-        except InputError as error:
-            found[sheet] = error
-    if len(found) > 1:
-        raise InputError(f"{path} has readings on several sheets: {listed(found)}.", "Choose one with --sheet.")
-    if not found:
-        raise NoReadingsError(f"{path} has no sheet with times and readings.", "Name the sheet with --sheet.")
-    (result,) = found.values()
-    if isinstance(result, InputError):
-        raise result
-    return result
+        return [read_block(replace(table, sheet=job.options.sheet), job, allow_untimed=alone)]
+    if sheets := sheet_names(path):
+        return workbook_blocks(path, sheets, job, alone)
+    return [read_block(sources.file_table(path, None, job), job, allow_untimed=alone)]
 
 
 def _quantities(blocks: list[Block], job: Job) -> tuple[Quantity, ...]:

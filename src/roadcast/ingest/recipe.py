@@ -10,13 +10,14 @@ from roadcast.readings import Quantity
 
 DateOrder = Literal["day-first", "month-first"]
 # What a bare number says about the time of day: 815 for 08:15, or so many seconds a unit.
-ClockUnit = Literal["hhmm"] | int
+ClockUnit = Literal["hhmm", "hhmmss"] | int
 
 
 class Layout(BaseModel, frozen=True, extra="forbid"):
     """The choices made in one table. They hold for a later table only if it has the same columns."""
 
     sheet: str | None = None
+    columns: tuple[str, ...] = ()  # All of them, unless they are sensors.
     first_row: Literal["ids", "readings"] | None = None
     time_columns: tuple[str, ...] = ()
     time_style: str = ""  # The time columns and the spelling of their cells: "day|0.0.0|hour|0".

@@ -32,7 +32,8 @@ def drop_untimed_rows(table: Table, stamps: Stamps, columns: list[int], job: Job
         is_total = any(Header(cell).role == "total" for cell in [*text[:3], stamp, text[-1]])
         is_footer = row > last_timed and (not has_numbers or not any(map(str.isdigit, stamp)))
         is_blank = not has_numbers and shape_of(stamp) != "date"
-        if last_timed < 0 or not (is_total or is_footer or is_blank or text == table.names):
+        is_heading = text == table.names or Header(stamp).role in ("latitude", "longitude")
+        if last_timed < 0 or not (is_total or is_footer or is_blank or is_heading):
             raise InputError(
                 f"{table.place}, line {table.body.index[row]}, column {table.quoted(columns)}: '{stamp[:60]}' is not"
                 " a date and time.",

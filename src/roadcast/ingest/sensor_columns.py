@@ -8,6 +8,7 @@ import pandas as pd
 from roadcast.errors import InputError
 from roadcast.ingest.job import Ints, Job, Stamps, Table, joint_codes, labels_of
 from roadcast.ingest.vocabulary import Header
+from roadcast.tables.cells import as_text
 
 _SAMPLE_ROWS = 60_000
 _PARTS = ("direction", "lane")
@@ -69,7 +70,7 @@ def find_key(table: Table, stamps: Stamps, taken: set[int], job: Job) -> Key:
     """The sensor columns; none for a wide table or one sensor's file. `taken` columns hold times or slots."""
     given = [table.require(name, "--sensor-column") for name in job.options.sensor_column]
     learnt = table.find_all(job.learnt.sensor_columns)
-    if learnt and given in ([], learnt):
+    if (learnt or job.knows(table)) and given in ([], learnt):
         return Key(learnt, table.find_all(job.learnt.part_columns))
     taken = taken | {position for name in job.options.value_column if (position := table.find(name)) is not None}
     free = [
@@ -94,7 +95,7 @@ def find_key(table: Table, stamps: Stamps, taken: set[int], job: Job) -> Key:
         raise InputError(
             f"{table.place}: {table.quoted(whole)} has rows of one time that differ in {table.quoted(others)}.",
             "Repeat --sensor-column for each column that is part of a sensor's id, or --time-column for each that is"
-            " part of the time; or keep only the rows that you want.",
+            " part of the time. If the rows hold different quantities, name the one to forecast with --value-column.",
         )
     return key
 
@@ -127,11 +128,11 @@ def _best_column(table: Table, sample: _Sample, free: list[int]) -> list[int]:
     candidates = [position for position in usable if is_id(position)]
     if any(table.headers[position].id_strength >= 3 for position in candidates):
         candidates = [position for position in candidates if table.headers[position].id_strength]
-    if not candidates and shared_times and len(usable) > 1:
+    if not candidates and shared_times and (len(usable) > 1 or names_quantity):
         labels = [position for position in usable[:20] if sample.distinct([position]) <= 1.5 * sample.most_at_once]
-        candidates = [
-            p for p in labels if sample.repeats([p]) < sample.repeats([]) / 2 and not _has_fractions(table, p)
-        ]
+        # Numbers with fractions, such as mile markers, are ids only if they tell all the rows apart.
+        limits = {p: int(names_quantity) if _has_fractions(table, p) else sample.repeats([]) / 2 for p in labels}
+        candidates = [p for p in labels if sample.repeats([p]) < limits[p]]
     if not candidates:
         return []
 
@@ -176,11 +177,11 @@ def sensor_details(table: Table, rows: Ints) -> pd.DataFrame | None:
     """The coordinates, road and direction in these rows, where the table has such columns."""
     details = {}
     for position, header in enumerate(table.headers):
-        if header.role in ("latitude", "longitude", "road", "direction") and header.role not in details:
-            cells = table.column(position).iloc[rows]
-            codes, text = labels_of(cells)
-            if header.role in ("road", "direction"):
-                details[header.role] = text.to_numpy()[codes]
-            else:
-                details[header.role] = pd.to_numeric(text.str.replace(",", "."), errors="coerce").to_numpy(float)[codes]
+        role = header.role or next((word for word in ("latitude", "longitude") if word in header.words), None)
+        role = role or ("position" if header.mentions("geo geom geometry wkt coordinates") else None)
+        if role in ("latitude", "longitude", "position", "road", "direction") and role not in details:
+            text = as_text(table.column(position).iloc[rows]).str.strip()
+            if role in ("latitude", "longitude"):
+                text = pd.to_numeric(text.str.replace(",", "."), errors="coerce").astype(float)
+            details[role] = text.to_numpy()
     return pd.DataFrame(details) if details else None

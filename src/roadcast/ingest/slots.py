@@ -14,7 +14,7 @@ from roadcast.tables.header import shape_of
 _SLOTS_A_DAY = (24, 48, 96, 144, 288)
 
 
-def day_slots(table: Table, time_columns: list[int], dates_repeat: bool) -> dict[int, float]:
+def day_slots(table: Table, time_columns: list[int], has_ids: bool) -> dict[int, float]:
     """The seconds since midnight at which each column starts, for a table with a row for each sensor and day."""
     free = [position for position in range(len(table.names)) if position not in time_columns]
     names = pd.Series(table.named(free), dtype="str")
@@ -32,9 +32,9 @@ def day_slots(table: Table, time_columns: list[int], dates_repeat: bool) -> dict
         return slots
     series: dict[tuple[str, str], dict[int, int]] = defaultdict(dict)
     for position in free:
-        if found := re.fullmatch(r"(\D*)(\d{1,4})(\D*)", table.names[position]):
+        if found := re.fullmatch(r"(\D*)(\d{1,4})(\D*)(?:(?<=\D)\d{1,4})?", table.names[position]):
             series[found[1].lower(), found[3].lower()][position] = int(found[2])
-    has_ids = dates_repeat or any(header.id_strength for header in table.headers)
+    has_ids = has_ids or any(header.id_strength for header in table.headers)
     for (prefix, suffix), numbers in series.items():
         ordered, count = sorted(numbers.values()), len(numbers)
         # Without ids, S1 to S24 beside a date are sensors with a reading a day.

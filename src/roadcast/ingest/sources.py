@@ -18,7 +18,8 @@ from roadcast.tables.header import find_header, shape_of
 Source = str | PathLike[str] | Sequence[str | PathLike[str]] | pd.DataFrame | pd.Series | Readings
 ARRAY_SUFFIXES = (".npy", ".npz")
 HDF_SUFFIXES = (".h5", ".hdf5", ".hdf")
-_SUFFIXES = (".csv", ".tsv", ".txt", ".gz", *WORKBOOK_SUFFIXES, *PARQUET_SUFFIXES, *ARRAY_SUFFIXES, *HDF_SUFFIXES)
+_TEXT_SUFFIXES = (".csv", ".tsv", ".txt", ".dat", ".dyna", ".gz")
+_SUFFIXES = (*_TEXT_SUFFIXES, *WORKBOOK_SUFFIXES, *PARQUET_SUFFIXES, *ARRAY_SUFFIXES, *HDF_SUFFIXES)
 _UNREAD_SUFFIXES = (".zip", ".7z", ".json", ".xml", ".pdf", ".pkl", ".pickle", ".mat")
 _CLEARINGHOUSE = "time,station,district,freeway,direction,lane type,length,samples,% observed,flow,occupancy,speed"
 

@@ -7,6 +7,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
+from pandas.api.extensions import ExtensionArray
 
 from roadcast.ingest.recipe import ClockUnit
 from roadcast.ingest.vocabulary import words_of
@@ -18,9 +19,10 @@ _MONTHS = (
 _MONTHS += " sep|set oct|okt|ott|out nov dec|dez|dic|des"
 _OFFSETS = {"z": 0, "utc": 0, "gmt": 0, "bst": 1, "cet": 1, "cest": 2, "mez": 1, "mesz": 2, "eet": 2, "eest": 3}
 _OFFSETS |= {"est": -5, "edt": -4, "pst": -8, "pdt": -7, "mst": -7, "mdt": -6, "aest": 10, "aedt": 11}
+_WALL_CLOCKS = "cst|cdt|ist|jst|kst|hst|akst|akdt|acst|acdt|awst|nzst|nzdt"  # Several stand for more than one zone.
 _CLOCK = (
     r"(?P<hour>\d{1,2})(?:[:h.]?(?P<minute>\d\d)(?:[:.]?(?P<second>\d\d(?:\.\d+)?))?)?(?: ?(?:h|uhr))?"
-    r" ?(?:(?P<half>[ap])\.? ?m\.?)? ?(?P<zone>" + "|".join(_OFFSETS) + r")?"
+    r" ?(?:(?P<half>[ap])\.? ?m\.?)? ?(?P<zone>" + "|".join([*_OFFSETS, _WALL_CLOCKS]) + r")?"
     r" ?(?:(?P<sign>[-+])(?P<hours>\d{1,2})(?::?(?P<minutes>\d\d))?(?::00)?)?"
 )
 _STAMP = r"^(?P<a>\d{1,4})(?P<mark>[-/. ]) ?(?P<b>\d{1,2})[-/. ] ?(?P<c>\d{1,4})\.?(?:[t _:,]+" + _CLOCK + ")?$"
@@ -35,9 +37,11 @@ def parse_stamps(text: pd.Series) -> pd.DataFrame:
         seconds = np.asarray(pa.array(text).cast(pa.timestamp("ms")).cast(pa.int64())) / 1000
         return split_seconds(seconds)
     except pa.ArrowInvalid:
+        parts = _extract(text, _STAMP)
+    if (parts["a"] == "").any():
         parts = _extract(_numeric_spelling(text), _STAMP)
     a, b, c = (_floats(parts[name]) for name in "abc")
-    year_first = (parts["a"].str.len() == 4).to_numpy()
+    year_first = pd.Series(parts["a"]).str.len().to_numpy() == 4
     year = np.where(year_first, a, np.where(c < 100, c + np.where(c < 70, 2000, 1900), c))
     day_first = date_seconds(year, b, np.where(year_first, c, a))
     # Nobody writes the month first with points.
@@ -48,7 +52,7 @@ def parse_stamps(text: pd.Series) -> pd.DataFrame:
     if (parts["sign"] != "+").all() and len(set(clock)) > 1 and len(set(lengths)) == 1 and 0 < lengths[0] <= 3600:
         offset[:] = np.nan  # "08:00-08:15" is a slot, not an offset.
     offset = np.where(parts["sign"] == "-", -offset, offset)
-    offset = np.where(np.isnan(offset), parts["zone"].map(_OFFSETS).astype(float) * 3600, offset)
+    offset = np.where(np.isnan(offset), pd.Series(parts["zone"]).map(_OFFSETS).astype(float) * 3600, offset)
     clock = np.where(parts["hour"] == "", 0, clock)
     return pd.DataFrame({"day-first": day_first, "month-first": month_first, "clock": clock, "offset": offset})
 
@@ -94,10 +98,10 @@ def parse_clocks(text: pd.Series) -> Floats:
     # Spreadsheets store a time of day as a moment of their day zero.
     text = text.reset_index(drop=True).str.lower().str.replace(r"^(1899|1900|1904|1970)-\d\d-\d\d[ t]", "", regex=True)
     starts = text.str.replace(_RANGE_END, "", regex=True)
-    parts = _extract(starts, f"^{_CLOCK}$")
+    clock = _clock(parts := _extract(starts, f"^{_CLOCK}$"))
     # In "11:00-12:00 PM" only the end says which half of the day it is.
     ends = _extract(text.str.replace(r"^.*?(?:-|–|~|to)\s*", "", regex=True), f"^{_CLOCK}$")
-    clock, end = _clock(parts), _clock(ends)
+    end = _clock(ends)
     clock = np.where((parts["half"] == "") & (ends["half"] != ""), (end - (end - clock) % (DAY / 2)) % DAY, clock)
     return np.where(text.str.fullmatch(r"\d*(\.\d*)?"), np.nan, clock)
 
@@ -116,11 +120,17 @@ def clock_unit(numbers: Floats, named_hour: bool) -> ClockUnit | None:
         return DAY // slots
     if 100 <= top <= 2400 and (numbers % 100 < 60).all():
         return "hhmm"
+    if DAY < top <= 240_000 and (numbers % 100 < 60).all() and (numbers % 10_000 < 6000).all():
+        return "hhmmss"
     return 60 if 1380 <= top <= 1440 else 1 if DAY - 3600 <= top <= DAY else None
 
 
 def numeric_clocks(numbers: Floats, unit: ClockUnit) -> Floats:
-    seconds = numbers // 100 * 3600 + numbers % 100 * 60 if unit == "hhmm" else np.round(numbers * unit)
+    if isinstance(unit, str):
+        digits = numbers * 100 if unit == "hhmm" else numbers
+        seconds = digits // 10_000 * 3600 + digits // 100 % 100 * 60 + digits % 100
+    else:
+        seconds = np.round(numbers * unit)
     return np.where((seconds >= 0) & (seconds <= DAY), seconds, np.nan)
 
 
@@ -135,6 +145,9 @@ def _numeric_spelling(text: pd.Series) -> pd.Series:
     """Bring month names, weekdays, Chinese dates and dates without separators to the one form that is parsed."""
     text = text.str.lower().str.replace(r"\s+(?:-|–|to|bis)\s+(\d+[-/.]\d+[-/.]\d+ )(\d.*)$", "", regex=True)
     for pattern, replacement in [
+        (r"^\[([^,]*),.*$|\[.*\]$", r"\1"),  # The start of "[from,to)"; a zone's name after its offset.
+        (r"^(\d\d?:\d\d\S*) (\d\S*)$", r"\2 \1"),
+        (r"^[a-z]+ ([a-z]+ +\d\d?) (\d\d:\d\d.*) (\d{4})$", r"\1 \3 \2"),  # Wed Mar 13 08:00:00 2024
         (r"(:\d\d(?: ?[ap]m)?)(?:\s+(?:-|to|bis)\s+|\s*[–~]\s*)\d.*$", r"\1"),
         (r"^((?:19|20)\d\d)(\d\d)(\d\d)(?:[t _-]?(\d\d.*))?$", r"\1-\2-\3 \4"),
         ("[年月]", "-"),
@@ -150,21 +163,22 @@ def _numeric_spelling(text: pd.Series) -> pd.Series:
     ):
         parts = _extract(text, pattern)
         if (named := parts["month"] != "").any():
-            months = parts["month"].map({word: f"{month_number(word):g}" for word in parts["month"].unique()})
+            months = pd.Series(parts["month"]).map({w: f"{month_number(w):g}" for w in parts["month"].unique()})
             text = text.mask(named, parts["day"] + "." + months + "." + parts["year"] + parts["rest"])
     return text.str.strip()
 
 
-def _extract(text: pd.Series, pattern: str) -> pd.DataFrame:
+def _extract(text: pd.Series, pattern: str) -> dict[str, ExtensionArray]:
     found = pc.extract_regex(pa.array(text, pa.large_string()), pattern)
-    return pa.table(found.flatten(), names=[field.name for field in found.type]).to_pandas().fillna("")
+    return {f.name: pd.array(part.fill_null(""), "str") for f, part in zip(found.type, found.flatten(), strict=True)}
 
 
-def _floats(digits: pd.Series) -> Floats:
-    return np.array(pa.array(digits.mask(digits == "")).cast(pa.float64()), dtype=float)
+def _floats(digits: ExtensionArray) -> Floats:
+    text = pa.array(digits)
+    return np.array(pc.if_else(pc.equal(text, ""), None, text).cast(pa.float64()), dtype=float)
 
 
-def _clock(parts: pd.DataFrame) -> Floats:
+def _clock(parts: dict[str, ExtensionArray]) -> Floats:
     hour = _floats(parts["hour"])
     minute, second = (np.nan_to_num(_floats(parts[name])) for name in ("minute", "second"))
     hour = np.where((parts["half"] == "") | (hour > 12), hour, hour % 12 + 12 * (parts["half"] == "p"))

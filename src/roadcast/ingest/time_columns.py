@@ -22,10 +22,11 @@ def find_time_columns(table: Table, job: Job) -> list[int]:
     """A date with or without its time, or year, month and day; then any time of day, or hour and minute."""
     if job.options.time_column:
         given = [table.require(name, "--time-column") for name in job.options.time_column]
-        return sorted(given, key=lambda position: _rank_of_part(table, position))
+        whole = [p for p in given if _has_dates(table, p) and _sample_dates(table, p)["clock"].nunique() > 1]
+        return whole[:1] or sorted(given, key=lambda position: _rank_of_part(table, position))
     if learnt := table.find_all(job.learnt.time_columns):
         dated = _is_calendar(table, learnt) or _has_dates(table, learnt[0])
-        if dated and (len(learnt) > 1 or _sample_dates(table, learnt[0])["clock"].any()):
+        if dated and (job.knows(table) or len(learnt) > 1 or _sample_dates(table, learnt[0])["clock"].any()):
             return learnt
     roles = {header.role: position for position, header in reversed(list(enumerate(table.headers)))}
     dates = [
@@ -38,8 +39,10 @@ def find_time_columns(table: Table, job: Job) -> list[int]:
     dates += [[p] for p in named if not table.headers[p].kind and _has_dates(table, p)]
     if all(role in roles for role in _CALENDAR):
         dates.append([roles[role] for role in _CALENDAR])
-    if not dates and not job.options.start and numbers[:1] == [0] and _has_dates(table, 0):
-        dates = [[0]] if pd.to_numeric(table.sample.iloc[:, 0], errors="coerce").median() > 1e7 else []
+    if not dates and not job.options.start:
+        # Under an unknown name, only the first column may be Unix time, which looks like any long id.
+        large = [p for p in numbers[:6] if pd.to_numeric(table.sample.iloc[:, p], errors="coerce").median() > 1e7]
+        dates = [[p] for p in large if _has_dates(table, p) and not (p and _dates(table.sample.iloc[:, p])[2])][:1]
     clock = find_clock_columns(table, {position for date in dates for position in date}) if dates else []
     choices = [d if len(d) == 1 and _sample_dates(table, d[0])["clock"].nunique() > 1 else d + clock for d in dates]
     if len(dates) == 1 and len(dates[0]) == 1 and _sample_dates(table, dates[0][0])["clock"].min() >= 3 * 3600:
@@ -99,7 +102,7 @@ def find_clock_columns(table: Table, dates: set[int]) -> list[int]:
 def _best(table: Table, choices: list[list[int]], job: Job) -> list[int]:
     """Of several times in a row, the local start of the step."""
     sample = replace(table, body=table.sample)
-    times = []
+    times, in_utc = [], []
     for columns in choices:
         try:
             stamps, _ = read_stamps(sample, columns, job)
@@ -107,12 +110,13 @@ def _best(table: Table, choices: list[list[int]], job: Job) -> list[int]:
             stamps, _ = read_stamps(sample, columns[: 3 if _is_calendar(table, columns) else 1], job)
         rows = stamps.distinct.iloc[stamps.codes].reset_index(drop=True)
         times.append(rows["day-first"].fillna(rows["month-first"]) + rows["clock"])
+        in_utc.append(stamps.in_utc or (rows["offset"] == 0).all())
     most = max(time.nunique() for time in times)
 
     def rank(choice: int) -> tuple[bool, ...]:
         header = table.headers[choices[choice][0]]
         coarse = times[choice].nunique() < 0.9 * most
-        return header.mentions(_BOOKKEEPING), coarse, header.mentions(_END), header.mentions("utc gmt")
+        return header.mentions(_BOOKKEEPING), coarse, header.mentions(_END), in_utc[choice] or header.mentions("gmt")
 
     top = min(map(rank, range(len(choices))))
     first, *rivals = sorted((c for c in range(len(choices)) if rank(c) == top), key=lambda c: times[c].min())
@@ -159,6 +163,9 @@ def read_stamps(table: Table, columns: list[int], job: Job) -> tuple[Stamps, Clo
         clocks, ranges = spelling.parse_clocks(text), text.str.contains(r"^[^-]*\d ?[-–] ?\d[^-]*$").any()
         if order or np.isnan(clocks).mean() > 0.5:
             numbers = text.map(_number).to_numpy(float)
+            # Quarters numbered 1 to 4 in every hour are no minutes.
+            if order and {1, 2} <= {*numbers} and np.nanmax(numbers) <= 12 and len(distinct) > 2:
+                raise _unclear_clock(table, position)
             this_unit = 60 if order else _clock_unit(table, position, numbers, job)
             clocks, unit = spelling.numeric_clocks(numbers, this_unit), unit if order else this_unit
         joint, rows = joint_codes([codes, clock_codes])
@@ -170,8 +177,17 @@ def read_stamps(table: Table, columns: list[int], job: Job) -> tuple[Stamps, Clo
     # A name with "end" in it says nothing about ranges, whole days, or hours counted from 0.
     loose = ranges or not distinct["clock"].any() or (unit and (distinct["clock"] == 0).any())
     named_end = headers[-1].mentions(_END) and not headers[-1].mentions("start from von van") and not loose
+    if named_end and clock_columns:
+        distinct["clock"] = _with_late_midnights(distinct)
     zone = zone_name(getattr(table.body.dtypes.iloc[columns[0]], "tz", None))
     return Stamps(codes, distinct, in_utc, named_end, zone=zone), unit
+
+
+def _with_late_midnights(stamps: pd.DataFrame) -> pd.Series:
+    """An end time of 00:00 that always follows the last step of its own date means 24:00."""
+    clock, dates = stamps["clock"], stamps["day-first"].fillna(stamps["month-first"])
+    follows = (dates.diff() == 0) & (clock.shift() == clock.max()) & (clock.shift() >= 23 * 3600)
+    return clock.replace(0, spelling.DAY) if follows[clock == 0].all() else clock
 
 
 def _carried_down(codes: Ints, dates: pd.Series) -> Ints:
@@ -189,11 +205,15 @@ def _clock_unit(table: Table, position: int, numbers: spelling.Floats, job: Job)
         return job.learnt.clock_unit
     unit = spelling.clock_unit(numbers, named_hour=table.headers[position].role not in ("slot", "minute"))
     if unit is None:
-        raise InputError(
-            f"{table.place}, column '{table.names[position]}': it does not show which times of day it stands for.",
-            "Write times such as 08:15, or name the right columns with --time-column.",
-        )
+        raise _unclear_clock(table, position)
     return unit
+
+
+def _unclear_clock(table: Table, position: int) -> InputError:
+    return InputError(
+        f"{table.place}, column '{table.names[position]}': it does not show which times of day it stands for.",
+        "Write times such as 08:15, or name the right columns with --time-column.",
+    )
 
 
 def time_style(table: Table, columns: list[int]) -> str:

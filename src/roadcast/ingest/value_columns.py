@@ -11,6 +11,7 @@ from roadcast.errors import InputError
 from roadcast.ingest.job import Job, NoReadingsError, Table, labels_of
 from roadcast.ingest.vocabulary import Header
 from roadcast.readings import Quantity
+from roadcast.tables.cells import as_text
 from roadcast.tables.numbers import Mark, parse_marked_numbers
 
 _MARKS: dict[str | None, Mark] = {"point": ".", "comma": ","}
@@ -21,13 +22,40 @@ def numeric_columns(table: Table, taken: set[int]) -> list[int]:
     return [p for p, shape in enumerate(table.shapes) if p not in taken and shape in ("number", "blank")]
 
 
+def spread_variables(table: Table, job: Job) -> Table:
+    """Where one column names each row's quantity and another holds its value, give each quantity its own column."""
+    asked = job.options.value_column or job.learnt.value_columns
+    values = [p for p, header in enumerate(table.headers) if header.is_quantity_alone and not header.kind]
+    if len(values) != 1 or table.find_all(asked):
+        return table
+    others = [p for p, header in enumerate(table.headers) if p != values[0] and not header.mentions("unit units")]
+    for position in others:
+        is_id = table.headers[position].id_strength >= 4 or table.names[position] in job.options.sensor_column
+        if is_id or table.shapes[position] != "text" or table.sample.iloc[:, position].nunique() > 50:
+            continue
+        codes, labels = labels_of(table.column(position))
+        is_asked = labels.str.casefold().isin([name.casefold() for name in asked])
+        if is_asked.any():
+            labels = labels[is_asked]
+        elif not any(Header(label).is_quantity_alone for label in labels):
+            continue
+        kept = [p for p in others if p != position]
+        cells = as_text(table.column(values[0]))
+        columns = [*map(table.column, kept), *(cells.where(codes == code, "") for code in labels.index)]
+        body = pd.concat(columns, axis="columns", ignore_index=True)[np.isin(codes, labels.index)]
+        job.say(f"Each row's quantity is read from {table.quoted([position])}.")
+        return Table(table.place, [*table.named(kept), *labels], body, table.path, table.sheet)
+    return table
+
+
 def is_wide(table: Table, numeric: list[int], job: Job) -> bool:
     """For a table without a sensor column: whether its columns are sensors, rather than one sensor's quantities."""
     if job.options.value_column:
         return all(table.find(name) is None for name in job.options.value_column) and len(numeric) > 1
     if job.recipe and not set(job.recipe.sensors).isdisjoint(table.named(numeric)):
         return True
-    if table.find_all(job.learnt.value_columns[:1]) or any(table.headers[p].is_quantity_alone for p in numeric):
+    names_quantity = any(table.headers[p].is_quantity_alone or table.headers[p].is_vehicle_class for p in numeric)
+    if names_quantity or table.find_all(job.learnt.value_columns[:1]):
         return False
     kinds = Counter(table.headers[p].kind for p in numeric if not table.headers[p].role)
     if not kinds and any(table.headers[p].role == "total" for p in numeric):
@@ -118,6 +146,15 @@ def quantity_columns(table: Table, numeric: list[int], job: Job) -> list[int | N
             "Choose with --value-column; repeat it to add others as inputs.",
         )
     return [choices[0]]
+
+
+def detector_columns(table: Table, numeric: list[int], job: Job) -> list[int]:
+    """A site's lanes or detectors, where they stand side by side and the table holds no other readings."""
+    if job.options.value_column or table.find_all(job.learnt.value_columns[:1]):
+        return []
+    columns = [position for position in numeric if _may_be_readings(table.headers[position])]
+    alike = len({re.sub(r"\d+", "0", name) for name in table.named(columns)}) == 1
+    return columns if alike and len(columns) > 1 and table.headers[columns[0]].is_numbered_detector else []
 
 
 def _may_be_readings(header: Header) -> bool:

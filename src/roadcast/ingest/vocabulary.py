@@ -25,8 +25,8 @@ _ROLES = {
     "slot": "slot period periode periodo interval intervall intervalo step bin 时段",
     "time": "time date datetime timestamp ts epoch unix datum zeit uhrzeit zeitstempel zeitpunkt horodate fecha data"
     " tijd tijdstip tid dato tidspunkt tidpunkt aika pvm ds t 时间 日期 时刻",
-    "latitude": "lat latitude latitud breite breitengrad breedtegraad 纬度",
-    "longitude": "lon lng long longitude longitud lange langengrad lengtegraad 经度",
+    "latitude": "lat latitude latitud latitudine breite breitengrad breedtegraad 纬度",
+    "longitude": "lon lng long longitude longitud longitudine lange langengrad lengtegraad 经度",
     "road": "road fwy freeway highway hwy route street strasse autobahn carretera weg 道路",
     "direction": "direction dir richtung fahrtrichtung sens sentido richting rijrichting riktning retning suunta"
     " approach 方向",
@@ -36,11 +36,11 @@ _ROLES = {
     "total": "total totals sum summe gesamt totaal totalt summa totale average mean avg all 合计 总计",
     "about": "unnamed index row weekday dow wochentag wotag week kw holiday weekend quality qualitaet qualitat status"
     " flag error valid version samples points lanes length limit district county type class notes note comment"
-    " comments remarks temperature temp",
+    " comments remarks temperature temp precipitation rain snow humidity wind weather",
 }
 _FILLER = (
     "of the de du des la van local utc gmt start begin beginning starting from von end ending to bis is pct percent"
-    " id no nr number num code name nb wgs grand count measurement unit"
+    " id no nr number num code name nb wgs grand count measurement unit record"
 )
 _SENSOR = (
     "sensor detector det detid station site link segment loop counter vds tmc mq device node location point camera"
@@ -52,7 +52,10 @@ _SENSOR = (
 _ID = "id ids no nr nb number num code key ref identifiant identifier kennung nummer numero codigo 编号"
 _NAME = "name nom nombre naam namn navn libelle bezeichnung description 名称"
 _VALUE = "value values reading readings measurement wert messwert valeur valor waarde varde verdi y"
-_PLAIN = "total avg average mean all carriageway traffic vehicle per hour h km gesamt mittlere moyenne media horaire"
+_PLAIN = (
+    "total sum avg average mean all carriageway traffic vehicle per hour h km gesamt mittlere moyenne media horaire"
+)
+_CLASSES = "car cars truck trucks lorries bus buses bike bikes bicycles motorcycles hgv hgvs lgv lgvs pkw lkw"
 _UNITS = {
     "mph": r"\bmph\b",
     "km/h": r"\bkm ?h\b|\bkph\b|\bkm per h",
@@ -110,7 +113,7 @@ class Header:
         kind = next((kind for kind, known in _KINDS.items() if self.mentions(known)), None)
         if self.words and self.words[0] in ("v", "q") and not any(word.isdigit() for word in self.words):
             symbol: Kind = "speed" if self.words[0] == "v" else "count"  # Traffic engineers' symbols, as in v_kfz.
-            kind = symbol if len(self.words) > 1 else kind
+            kind = symbol if len(self.words) > 1 or self.name.islower() else kind
         return "rate" if kind == "count" and self.unit == "veh/h" else kind
 
     @cached_property
@@ -127,6 +130,17 @@ class Header:
         known = " ".join([*_KINDS.values(), _VALUE, _PLAIN])
         says_what = self.kind is not None or (self.mentions(_VALUE) and self.name.lower() != "y")
         return says_what and all(_is_among(word, known) for word in self._outside_brackets)
+
+    @cached_property
+    def is_vehicle_class(self) -> bool:
+        """True for "cars" and "Truck count"; false for "Car Park"."""
+        return self.mentions(_CLASSES) and all(_is_among(w, f"{_CLASSES} {_KINDS['count']}") for w in self.words)
+
+    @cached_property
+    def is_numbered_detector(self) -> bool:
+        """True for "Lane 2 flow", "Detector 12" and "D12"; false for "Class 2"."""
+        names_part = self.mentions(f"d {_ROLES['lane']} {_SENSOR}")
+        return names_part and any(word.isdigit() for word in self.words)
 
     @cached_property
     def id_strength(self) -> int:
