@@ -20,7 +20,7 @@ from roadcast.models.catalogue import BASELINES, MODELS
 
 PAGE = Path(__file__).parents[1] / "docs" / "benchmarks.md"
 SEEDS = (0, 1, 2)
-TABLE_BUDGET = "20s"
+TABLE_BUDGET = "15s"
 PEMS, LOS, LOS_3 = "pemsd7-34d", "los-loop-12", "los-loop-3"
 HEADLINE = {PEMS: SEEDS, LOS: SEEDS, "metr-la-29": SEEDS, "sz-taxi-40": [0], "scats": [0], "berlin": [0]}
 INGREDIENTS = {

@@ -80,7 +80,7 @@ def fit(
         if readings.quantities[0].kind == "occupancy":  # A share or a percentage, if the readings bear that out.
             highest = np.nanmax(readings.target[: split.cuts.validation])
             forecaster.ceiling.clamp_(max=1 if highest <= 1 else 100 if highest <= 100 else torch.inf)
-        forecaster.calibrate(validation, split.validation)
+        forecaster.calibrate(validation, split.validation, yardstick.congested, yardstick.is_speed)
     sample = thinned(split.validation, max(64, _VALIDATION_SAMPLES // setup.nodes), run=8)
     on_validation = evaluate(forecasters, readings, validation, sample, yardstick, "validation")
     chosen = name if "name" in config.model else min(forecasters, key=on_validation.mae)

@@ -157,7 +157,7 @@ class UsualProfile(nn.Module):
         """`[batch, time, statistic, node]` for calendar rows `[batch, time, 4]` of windows issued on `issue_day`."""
         slots = self.table.shape[1]
         rows = day_type(calendar) * slots + calendar[..., MINUTE] // self.slot_minutes
-        table = self.table
+        table: Tensor = self.table
         if self.training:
             fold = self.fold_of_day[(issue_day - self.first_day).clamp(0, len(self.fold_of_day) - 1)]
             table, rows = self.held_out, rows + fold[:, None] * (DAY_TYPES * slots)

@@ -1,6 +1,7 @@
 """Ranges around any forecaster, calibrated on validation windows by split conformal prediction."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 import torch
@@ -14,6 +15,7 @@ from roadcast.readings import Rows
 
 _CALIBRATION_VALUES = 3_000_000
 _SILENT_STEPS = 3  # A sensor without a reading in this many steps gets the ranges of a silent one.
+_JAM_SIDE_SHARES = (0.5, 0.4, 0.3, 0.25)  # Of the misses; the first that is enough is taken.
 _NEW_REACH = 15
 _FEWEST_WINDOWS = 40  # With fewer, a step sees too few times of day, and borrows from the steps around it.
 _SILENCED_SHARE = 5  # One sensor in so many is silenced at a time, to calibrate those ranges.
@@ -66,8 +68,13 @@ class Ranged(Forecaster):
         floor = 0.02 * self.typical_error
         return point.clamp(min=0), point - output[..., 1] + floor, output[..., 2] - point + floor
 
-    def calibrate(self, series: Series, issues: Rows) -> None:
-        """Set the factors so that the task's share of these windows' readings is covered."""
+    def calibrate(
+        self, series: Series, issues: Rows, congested: Callable[[Tensor], Tensor], jams_are_low: bool
+    ) -> None:
+        """Set the factors so that the task's share of these windows' readings is covered.
+
+        `congested` says which readings are in a jam, and `jams_are_low` on which side those lie.
+        """
         nodes = len(self.typical_error)
         most = max(48, _CALIBRATION_VALUES // (nodes * self.task.horizon))
         issues = thinned(issues, most, run=4 if most >= 200 else 1)
@@ -78,7 +85,8 @@ class Ranged(Forecaster):
         overall = errors.nanmean().nan_to_num().clamp(min=1e-6)
         self.typical_error.copy_(errors.nanmean((0, 1)).nan_to_num(float(overall)) + 0.05 * overall)
         recent = series.values_at(issues[:, None] - np.arange(_SILENT_STEPS))[..., 0]
-        self.factors[0] = self._factors(output, truth.masked_fill(recent.isnan().all(1, keepdim=True), torch.nan))
+        live = truth.masked_fill(recent.isnan().all(1, keepdim=True), torch.nan)
+        self.factors[0] = self._leaning_factors(output, live, congested(live), jams_are_low)
         last = recent[:, :1].expand_as(truth)
         width = last + self.typical_error
         self.factors[2] = self._factors(torch.stack([last, last - width, last + width], dim=-1), truth)
@@ -95,14 +103,28 @@ class Ranged(Forecaster):
         if output.shape[-1] == 1:
             self.factors[1] = self.factors[:2].amax(0)
 
-    def _factors(self, output: Tensor, truth: Tensor) -> Tensor:
-        """`[side, step, 1]`: the conformal quantile of the errors on each side, in widths."""
+    def _leaning_factors(self, output: Tensor, truth: Tensor, jammed: Tensor, jams_are_low: bool) -> Tensor:
+        """Misses cost most in a jam, so they are moved to the other side until jams too are covered at the level."""
+        point, below, above = self._widths(output)
+        for share in _JAM_SIDE_SHARES:
+            factors = self._factors(output, truth, share if jams_are_low else 1 - share)
+            lower, upper = factors.to(point.device)
+            covered = (truth >= point - lower * below) & (truth <= point + upper * above)
+            if covered[jammed].sum() >= self.task.level * jammed.sum():
+                break
+        return factors
+
+    def _factors(self, output: Tensor, truth: Tensor, share_below: float = 0.5) -> Tensor:
+        """`[side, step, 1]`: conformal quantiles of the errors, in widths, that leave that share of misses below."""
         point, below, above = self._widths(output)
         sides = torch.stack([(point - truth) / below, (truth - point) / above]).cpu().numpy()
-        tail = (1 - self.task.level) / 2
+        tails = (1 - self.task.level) * np.array([share_below, 1 - share_below])
         around = math.ceil(_FEWEST_WINDOWS / len(truth)) - 1
         spans = [slice(max(0, step - around), step + around + 1) for step in range(self.task.horizon)]
-        factors = [[_upper_quantile(side[:, span], side, tail) for span in spans] for side in sides]
+        factors = [
+            [_upper_quantile(side[:, span], side, tail) for span in spans]
+            for side, tail in zip(sides, tails, strict=True)
+        ]
         return torch.tensor(factors).clamp(min=0)[..., None]
 
 

@@ -29,10 +29,16 @@ class STIDConfig(NetworkConfig):
         return STID(self, setup, channels)
 
     def budget(self) -> Budget:
-        return Budget(batch=2048, total=14_000_000, epochs=30)
+        return Budget(batch=2048, total=9_000_000, epochs=30)
 
     def training_defaults(self) -> dict[str, Any]:
-        return {"learning_rate": 3e-3, "weight_decay": 0.01}
+        return {
+            "learning_rate": 4e-3,
+            "optimiser": "muon",
+            "schedule": "constant",
+            "averaging": 0.998,
+            "weight_decay": 0.1,
+        }
 
 
 class STID(nn.Module):

@@ -51,11 +51,7 @@ class Tally:
         terms = [torch.ones_like(error), error, absolute, error.square(), absolute / known.clamp(min=floor)]
         terms += [(floor - known).sign_().relu_(), known, known.square(), 1 - miss.sign(), upper - lower, miss]
         stacked = torch.stack(terms).mul_(observed.float())
-        threshold = torch.from_numpy(self.yardstick.threshold).to(truth.device)
-        if self.yardstick.is_speed:
-            congested, was_free = truth < threshold, latest >= threshold
-        else:
-            congested, was_free = truth > threshold, latest <= threshold
+        congested, was_free = self.yardstick.congested(truth), ~(self.yardstick.congested(latest) | latest.isnan())
         parts = torch.stack([observed, congested, congested & was_free[:, None]], dim=-1).float()
         # Sums over the sensors of one window are short enough for single precision. All longer sums are double.
         sums = (stacked.permute(1, 2, 0, 3) @ parts).cpu().double()

@@ -6,7 +6,9 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
+from torch import Tensor
 
 from roadcast.data.series import thinned
 from roadcast.readings import Readings
@@ -39,6 +41,11 @@ class Yardstick:
                 is_speed = bool(looks_like_speed if np.isnan(night) else night >= 0.7 * mean)
             threshold = 0.6 * np.nanpercentile(values, 85, axis=0) if is_speed else np.nanpercentile(values, 90, axis=0)
         return cls(is_speed, threshold.astype(np.float32), max(0.01 * mean, 1e-6))
+
+    def congested(self, values: Tensor) -> Tensor:
+        """For `[..., node]`; False where missing."""
+        threshold = torch.from_numpy(self.threshold).to(values.device)
+        return values < threshold if self.is_speed else values > threshold
 
     def arrays(self) -> dict[str, NDArray[Any]]:
         return {"is_speed": np.array(self.is_speed), "threshold": self.threshold, "floor": np.array(self.mape_floor)}
