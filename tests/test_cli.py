@@ -95,7 +95,10 @@ def test_running_out_of_memory_gives_a_message(cli, monkeypatch):
 @pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGINT])
 def test_a_stopped_training_resumes_to_the_same_run(cli, tmp_path, stop):
     line = "train speeds.csv --model mixer --set members=1 --epochs 5 --horizon 2 --out"
-    with subprocess.Popen([*COMMAND, *line.split(), "run"]) as process:
+    # A background job's children would ignore Ctrl-C.
+    with subprocess.Popen(
+        [*COMMAND, *line.split(), "run"], preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
+    ) as process:
         while process.poll() is None and not (tmp_path / "run.checkpoint").exists():
             time.sleep(0.01)
         process.send_signal(stop)

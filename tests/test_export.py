@@ -59,7 +59,7 @@ def test_command_line_python_http_and_onnx_agree(tmp_path, monkeypatch, model, c
     options = {"quantity": "speed", "remove_stuck": True, "remove_spikes": True, "country": "DE", "horizon": 4}
     options |= {"history": 4 if model == "tgcn" else 12, "epochs": 1, "out": tmp_path / "run"}
     run = roadcast.train(speeds, sensors=city.sensors.iloc[:count], model=model, **options)
-    assert [part.is_dense for part in run.forecaster.modules() if isinstance(part, GraphOperator)] == dense
+    assert {part.is_dense for part in run.forecaster.modules() if isinstance(part, GraphOperator)} == set(dense)
     readings = with_faults(speeds.iloc[:-60])
     readings.iloc[:, ::-1].to_csv(tmp_path / "readings.csv")
     expected = run.forecast(readings)

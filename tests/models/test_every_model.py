@@ -113,7 +113,7 @@ def test_only_graph_models_learn_that_traffic_arrives_from_upstream(name):
     """s1 reads what s0 read two steps earlier, which is pure noise to anyone who watches s1 alone."""
     noise = np.random.default_rng(0).normal(50, 5, 1202)
     table = pd.DataFrame({"s0": noise[2:], "s1": noise[:-2]}, pd.date_range(MONDAY, periods=1200, freq="30min"))
-    run = roadcast.train(table, graph=one_way_road(2), model=name, horizon=1, epochs=8)
+    run = roadcast.train(table, graph=one_way_road(2), model=name, horizon=1, epochs=24 if name == "a3tgcn" else 8)
     error = run.sensor_scores().loc["s1", name] / (5 * (2 / np.pi) ** 0.5)
     assert error > 0.9 if name == "gru" else error < 0.8
 

@@ -2,6 +2,7 @@
 
 import math
 import time
+import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -79,7 +80,9 @@ class _Training:
             raise InputError("The processes found different checkpoints.", "Put --out on a disk that all share.")
         objective = self.module
         if self.team.size > 1:
-            objective = DistributedDataParallel(self.module, broadcast_buffers=False)
+            # Only the newest torch has the option that replaces this one, and that would still copy the profiles.
+            with warnings.catch_warnings(action="ignore", category=FutureWarning):
+                objective = DistributedDataParallel(self.module, broadcast_buffers=False)
         self.started = time.monotonic() - self.history.seconds
         while not self.history.rounds or not (self.history.stopped_early or self._progress(self.history.steps) >= 1):
             self._round(objective)
