@@ -8,8 +8,8 @@ from scipy import sparse
 from torch import Tensor, nn
 from torch.nn import functional
 
-# Above this share of non-zero entries a dense product is the quicker one (benchmarks/speed.py measures it).
-DENSE_ABOVE = 0.2
+# Above about this share of entries a dense product is the quicker one (benchmarks/speed.py measures it).
+DENSE_ABOVE = 0.3
 
 
 class _SparseRows(nn.Module):
