@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from roadcast.errors import InputError, listed, suggestion
 from roadcast.ingest.recipe import Layout, Recipe
-from roadcast.ingest.vocabulary import Header
+from roadcast.ingest.vocabulary import Header, header_of
 from roadcast.options.reading import ReadOptions
 from roadcast.readings import Quantity
 from roadcast.tables.cells import as_text
@@ -71,7 +71,7 @@ class Table:
 
     @cached_property
     def headers(self) -> list[Header]:
-        return [Header(name if self.has_header else "column") for name in self.names]
+        return [header_of(name if self.has_header else "column") for name in self.names]
 
     @cached_property
     def sample(self) -> pd.DataFrame:
@@ -83,11 +83,11 @@ class Table:
     def shapes(self) -> list[str]:
         """What most cells of each column are: `number`, `date`, `text`, or `blank` if there is nothing."""
         shapes = []
-        for _, column in self.sample.items():
-            if column.dtype.kind in "fiuM":
-                shapes.append("date" if column.dtype.kind == "M" else "number")
+        for position, dtype in enumerate(self.sample.dtypes):
+            if dtype.kind in "fiuM":
+                shapes.append("date" if dtype.kind == "M" else "number")
                 continue
-            cells = as_text(column).tolist()
+            cells = as_text(self.sample.iloc[:, position]).tolist()
             counts = Counter(map(shape_of, cells))
             del counts["blank"]
             if counts["number"] and len({cell for cell in cells if shape_of(cell) == "text"}) == 1:

@@ -178,14 +178,13 @@ def read_values(table: Table, columns: list[int], style: str, job: Job) -> tuple
     """`[row, column]`, and the decimal mark if the cells show it."""
     mark = _MARKS.get(job.options.decimal) or (job.learnt.decimal if style == job.learnt.time_style else None)
     values = np.empty((len(table.body), len(columns)), dtype=np.float32, order="F")
-    dtypes, text = table.body.dtypes.tolist(), []
+    dtypes = table.body.dtypes.tolist()
+    typed = [slot for slot, position in enumerate(columns) if dtypes[position].kind in "fiu"]
+    text = sorted(set(range(len(columns))) - set(typed))
+    step = max(_CELLS_AT_ONCE // len(values), 1)
     with np.errstate(over="ignore"):
-        for slot, position in enumerate(columns):
-            if dtypes[position].kind in "fiu":
-                values[:, slot] = table.body.iloc[:, position].to_numpy(np.float32, na_value=np.nan)
-            else:
-                text.append(slot)
-        step = max(_CELLS_AT_ONCE // len(values), 1)
+        for slots in (typed[first : first + step] for first in range(0, len(typed), step)):
+            values[:, slots] = table.body.iloc[:, [columns[slot] for slot in slots]].astype(np.float32).to_numpy()
         for slots in (text[first : first + step] for first in range(0, len(text), step)):
             positions = [columns[slot] for slot in slots]
             cells = table.body.iloc[:, positions].set_axis(table.named(positions), axis="columns")

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from roadcast.readings import Kind, Quantity
 
@@ -88,7 +88,7 @@ class Header:
         self._outside_brackets = words_of(re.sub(r"[(\[].*?[)\]]", " ", name))
 
     def mentions(self, vocabulary: str) -> bool:
-        return any(_is_among(word, vocabulary) for word in self.words)
+        return not self.name.isdecimal() and any(_is_among(word, vocabulary) for word in self.words)
 
     def mentions_role(self, role: str) -> bool:
         return self.mentions(_ROLES[role])
@@ -96,6 +96,8 @@ class Header:
     @cached_property
     def role(self) -> str | None:
         """The key of `_ROLES` for a name that says nothing else. "Lane" has a role; "Mill Lane" is a sensor."""
+        if self.name.isdecimal():
+            return None
         words = [word for word in self._outside_brackets if not _is_among(word, _FILLER) and word != "84"]
         if not self.words or self.words[0] == "unnamed":
             return "about"
@@ -154,3 +156,9 @@ class Header:
         if all(_is_among(word, f"{_SENSOR} {_ID} {_NAME} unique") for word in self.words):
             return 3
         return 2 if self.mentions(_ID) else int(self.mentions(f"{_NAME} {_SENSOR}"))
+
+
+@lru_cache(maxsize=100_000)
+def header_of(name: str) -> Header:
+    """Remembered, as a feed brings the same thousands of sensor names again and again."""
+    return Header(name)
