@@ -29,7 +29,7 @@ class MixerConfig(MixerSettings, ModelConfig):
         return Budget(batch=2048, total=5_000_000, epochs=7)
 
     def training_defaults(self) -> dict[str, Any]:
-        # The average of weights that a steady rate keeps moving does better on new days than weights left to settle.
+        # With a steady rate and averaged weights, every validation sees a settled model, so training can stop at any.
         steady = {"learning_rate": 5e-3, "schedule": "constant", "averaging": 0.998, "patience": 6}
         return steady | {"optimiser": "muon", "weight_decay": 0.1, "clip": 1.0, "final_pass": True}
 
