@@ -19,6 +19,7 @@ from roadcast.models.forecaster import Budget, Forecaster, Setup
 from roadcast.models.ranges import Ranged
 from roadcast.options.config import Config
 from roadcast.options.output import OutputOptions
+from roadcast.readings import Readings
 from roadcast.record import Period, Record
 from roadcast.run import Run
 from roadcast.scoring.tally import evaluate
@@ -76,10 +77,9 @@ def fit(
 
     log.info("Calibrating the ranges and scoring.")
     yardstick = Yardstick.fit(readings.rows(0, split.cuts.validation))
+    ceiling = _ceiling(readings.rows(0, split.cuts.validation))
     for forecaster in forecasters.values():
-        if readings.quantities[0].kind == "occupancy":  # A share or a percentage, if the readings bear that out.
-            highest = np.nanmax(readings.target[: split.cuts.validation])
-            forecaster.ceiling.clamp_(max=1 if highest <= 1 else 100 if highest <= 100 else torch.inf)
+        forecaster.ceiling.clamp_(max=ceiling)
         forecaster.calibrate(validation, split.validation, yardstick.congested, yardstick.is_speed)
     sample = thinned(split.validation, max(64, _VALIDATION_SAMPLES // setup.nodes), run=8)
     on_validation = evaluate(forecasters, readings, validation, sample, yardstick, "validation")
@@ -126,6 +126,14 @@ def fit(
     record = record.model_copy(update={"diagnoses": diagnose(record, witness.sample(yardstick))})
     on_cpu = {key: each.cpu() for key, each in forecasters.items()}
     return Run(record, dataset.graph, dataset.cleaner, yardstick, on_cpu, witness.evidence(record))
+
+
+def _ceiling(training: Readings) -> float:
+    """The highest possible forecast. Occupancy is a share or a percentage, if the readings bear that out."""
+    if training.quantities[0].kind != "occupancy":
+        return torch.inf
+    highest = np.nanmax(training.target)
+    return 1 if highest <= 1 else 100 if highest <= 100 else torch.inf
 
 
 def _lean_on(earlier: Run | None, forecasters: dict[str, Ranged], setup: Setup, series: Series) -> None:

@@ -39,9 +39,8 @@ def refresh_config(config: Config, earlier: Run) -> Config:
     wanted = model | config.model
     if model_name(wanted) != record.model or model_config(wanted) != model_config(model):
         raise InputError(f"A refresh keeps the run's model, {record.model}.", "Leave out --model and --set, or --from.")
-    if (
-        record.is_default_model and "name" not in config.model
-    ):  # The choice between the default model and a baseline is made afresh.
+    # The choice between the default model and a baseline is made afresh.
+    if record.is_default_model and "name" not in config.model:
         del model["name"]
     return Config.parse(defaults | config.given() | {"model": model})
 

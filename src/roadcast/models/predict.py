@@ -16,10 +16,14 @@ _GPU_BATCH_SAMPLES = 131_072
 _SHORTEST_STRETCH = 8
 
 
+def _windows_at_once(series: Series) -> int:
+    samples = _GPU_BATCH_SAMPLES if series.values.is_cuda else _BATCH_SAMPLES
+    return samples // series.values.shape[1]
+
+
 def batches_of(issues: Rows, series: Series) -> Iterator[Rows]:
     """The sorted issue rows in batches of a size that suits the device."""
-    samples = _GPU_BATCH_SAMPLES if series.values.is_cuda else _BATCH_SAMPLES
-    return chunks(issues, min(1024, max(_SHORTEST_STRETCH, samples // series.values.shape[1])))
+    return chunks(issues, min(1024, max(_SHORTEST_STRETCH, _windows_at_once(series))))
 
 
 @torch.no_grad()
@@ -27,9 +31,8 @@ def predict(forecaster: Forecaster, series: Series, issues: Rows, silenced: Tens
     """`[window, horizon, node, 1 or 3]` for one batch of sorted issue rows, as if `silenced` sensors gave nothing."""
     stretch = _cheapest_stretch(issues, forecaster.lookback) if forecaster.takes_stretches else 1
     starts = stretch_starts(issues, stretch)
-    samples = _GPU_BATCH_SAMPLES if series.values.is_cuda else _BATCH_SAMPLES
     parts = []
-    for some in chunks(starts, max(1, samples // (stretch * series.values.shape[1]))):
+    for some in chunks(starts, max(1, _windows_at_once(series) // stretch)):
         readings, calendar = series.inputs(some, forecaster.lookback, stretch)
         if silenced is not None:
             readings[:, :, silenced] = torch.nan
