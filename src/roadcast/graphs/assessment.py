@@ -17,6 +17,7 @@ _PAIRS = 1000
 _FEWEST_PAIRS = 10
 _EXAMPLES = 5
 _DENSE_NEIGHBOURS = 50
+_CLEAR_ERRORS = 2.0  # Both samples come from the same sensors, so chance moves them apart by less than it seems.
 
 
 @dataclass(frozen=True)
@@ -74,9 +75,9 @@ def assess_graph(graph: Graph, training: Readings) -> GraphHealth:
     judged = min(len(linked), len(unlinked)) >= _FEWEST_PAIRS
 
     warnings = []
-    if judged and linked.mean() - unlinked.mean() < 2.5 * _standard_error(linked, unlinked):
+    if judged and linked.mean() - unlinked.mean() < _CLEAR_ERRORS * _standard_error(linked, unlinked):
         warnings.append(
-            f"Graph neighbours are no more alike than random pairs (correlation {linked.mean():.2f} against "
+            f"Graph neighbours are not clearly more alike than random pairs (correlation {linked.mean():.2f} against "
             f"{unlinked.mean():.2f}). Check that the graph lists the sensors in the same order as the readings."
         )
     if weights.nnz and np.mean(degree == 0) > 0.25:
