@@ -3,12 +3,10 @@
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
-
 from roadcast.fitting.dataset import prepare_dataset
 from roadcast.fitting.fit import fit
 from roadcast.fitting.refresh import refresh_config, seen_period
-from roadcast.graphs import GivenGraph
+from roadcast.graphs import GraphSource, SensorsSource, split_sources
 from roadcast.ingest import Source, read_readings
 from roadcast.models.catalogue import model_config, model_name
 from roadcast.options.config import Config, load_config
@@ -21,8 +19,8 @@ from roadcast.training.loop import Observer
 def train(
     readings: Source,
     *,
-    sensors: pd.DataFrame | Path | str | None = None,
-    graph: GivenGraph | Path | str | None = None,
+    sensors: SensorsSource = None,
+    graph: GraphSource = None,
     config: Config | Path | str | None = None,
     observer: Observer | None = None,
     **options: Any,
@@ -32,11 +30,8 @@ def train(
     `readings` is a table, or paths. `options` are those of `roadcast train`, such as `model="stgcn"`, `horizon="1h"`
     or `out="runs/city"`; they override `config`, and a misspelt one is an error. `model` may be a dict of settings.
     """
-    if isinstance(sensors, Path | str):
-        options["sensors"], sensors = sensors, None
-    if isinstance(graph, Path | str):
-        options["graph"], graph = graph, None
-    config = load_config(config, options)
+    files, sensors, graph = split_sources(sensors, graph)
+    config = load_config(config, options | files)
     earlier = load(config.from_run) if config.from_run else None
     if earlier:
         config = refresh_config(config, earlier)

@@ -2,7 +2,6 @@
 
 import json
 import logging
-import os
 import warnings
 from collections.abc import Iterator
 from dataclasses import asdict
@@ -17,8 +16,9 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from roadcast.data.calendar import HOLIDAY, MINUTE, MINUTES_A_DAY, WEEKDAY, calendar_of
+from roadcast.drafts import output_draft
 from roadcast.errors import InputError, import_extra
-from roadcast.ingest.grid import ALL_BITS_OR_NINES
+from roadcast.ingest.grid import CODE_MARGIN, error_codes
 from roadcast.readings import Readings
 from roadcast.run import Run
 
@@ -72,11 +72,10 @@ def _without_codes(values: Tensor, bounded: bool) -> Tensor:
     """As `ingest.grid.blank_error_codes`."""
     values = values.masked_fill((values < 0) | values.isinf(), torch.nan)
     is_code = torch.zeros_like(values, dtype=torch.bool)
-    for code in ALL_BITS_OR_NINES:
-        if bounded or code >= 9999:
-            is_code = is_code | (values == code)
+    for code in error_codes(bounded):
+        is_code = is_code | (values == code)
     if not bounded:
-        is_code = is_code & (values > 3 * values.masked_fill(is_code | values.isnan(), 0).max())
+        is_code = is_code & (values > CODE_MARGIN * values.masked_fill(is_code | values.isnan(), 0).max())
     return values.masked_fill(is_code, torch.nan)
 
 
@@ -87,7 +86,6 @@ def export_onnx(run: Run, out: Path | str) -> float:
         raise InputError(f"--out {out} is not the name of an ONNX file.", "End it in .onnx.")
     runtime = import_extra("onnxruntime", "onnx")
     import_extra("onnxscript", "onnx")
-    out.parent.mkdir(parents=True, exist_ok=True)
     whole = _Whole(run).eval()
     trials = list(_trials(run, whole.steps))
     log.info("Exporting %s.", run.record.chosen)
@@ -102,14 +100,8 @@ def export_onnx(run: Run, out: Path | str) -> float:
     difference = float(np.abs(found - expected).max())
     if not difference <= _TOLERANCE * expected.mean():
         raise _not_exportable(run, f"ONNX Runtime's forecasts differ from the run's by up to {difference:.3g}")
-    draft = out.with_name(f".{out.name}.{os.getpid()}.part")
-    try:
+    with output_draft(out) as draft:
         draft.write_bytes(content)
-        draft.replace(out)
-    except OSError as error:
-        raise InputError(f"{out} cannot be written: {error.strerror}.", "Choose another place.") from error
-    finally:
-        draft.unlink(missing_ok=True)
     return difference
 
 

@@ -12,7 +12,7 @@ from roadcast.data.screening import screen
 from roadcast.data.split import cut_parts, split_windows
 from roadcast.errors import InputError, listed
 from roadcast.graph import Graph
-from roadcast.graphs import GivenGraph, GraphHealth, assess_graph
+from roadcast.graphs import GraphHealth, GraphSource, SensorsSource, assess_graph, split_sources
 from roadcast.health import Health, assess
 from roadcast.ingest import Source, read_readings, readings_table
 from roadcast.options.base import format_duration
@@ -100,19 +100,16 @@ class Inspection:
 def inspect(
     readings: Source,
     *,
-    sensors: pd.DataFrame | Path | str | None = None,
-    graph: GivenGraph | Path | str | None = None,
+    sensors: SensorsSource = None,
+    graph: GraphSource = None,
     config: Config | Path | str | None = None,
     **options: Any,
 ) -> Inspection:
     """Read, clean and link readings as `train` would with the same arguments, and judge the result."""
     if "out" in options:
         raise InputError("inspect writes nothing itself.", "Save the result's table(), or call its plot(path).")
-    if isinstance(sensors, Path | str):
-        options["sensors"], sensors = sensors, None
-    if isinstance(graph, Path | str):
-        options["graph"], graph = graph, None
-    config = load_config(config, options).with_protocol()
+    files, sensors, graph = split_sources(sensors, graph)
+    config = load_config(config, options | files).with_protocol()
     ingested = read_readings(readings, config)
     raw = ingested.readings
     share = _training_rows(raw, config)

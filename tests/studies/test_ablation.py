@@ -55,7 +55,8 @@ def test_a_shuffled_graph_keeps_its_shape_and_differs_by_seed():
         ({"no-graph": BETTER, "shuffled-graph": WORSE}, (False, False), "does not help"),
         ({"no-graph": NOISE, "shuffled-graph": NOISE, "no-neighbours": WORSE}, (True, False), "adds nothing clear"),
         ({"no-graph": NOISE, "shuffled-graph": NOISE, "no-neighbours": NOISE}, (False, False), "does not help"),
-        ({"one-layer": WORSE}, (None, None), "not judged"),
+        ({"one-layer": WORSE}, (None, None), "not judged, for want of no-graph and shuffled-graph."),
+        ({"no-graph": WORSE}, (None, None), "not judged, for want of shuffled-graph."),
         ({"no-graph": Change.between([1], [2])}, (None, None), "two seeds"),
     ],
 )

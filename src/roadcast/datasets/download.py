@@ -2,13 +2,13 @@
 
 import hashlib
 import logging
-import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from http.client import HTTPException
 from pathlib import Path
 from urllib.request import urlopen
 
+from roadcast.drafts import draft_of
 from roadcast.errors import InputError
 
 log = logging.getLogger(__name__)
@@ -50,19 +50,16 @@ def fetch(remote: Remote, folder: Path, mirror: str, progress: Progress | None) 
             )
         return
     log.info("Fetching %s.", remote.name)
-    draft = folder / f".{remote.name}.{os.getpid()}.part"
     try:
-        _download(address, draft, progress)
-        if blob_id(draft) != remote.blob_id:
-            raise OSError("what arrived is cut short, or is not the published file")
-        draft.replace(target)
+        with draft_of(target) as draft:
+            _download(address, draft, progress)
+            if blob_id(draft) != remote.blob_id:
+                raise OSError("what arrived is cut short, or is not the published file")
     except (OSError, HTTPException, ValueError) as error:
         raise InputError(
             f"Cannot fetch {address}: {getattr(error, 'reason', error)}.",
             hint=f"Try again, or save {GITHUB}/{remote.path} by hand as {target} and repeat the command.",
         ) from None
-    finally:
-        draft.unlink(missing_ok=True)
 
 
 def _download(address: str, path: Path, progress: Progress | None) -> None:

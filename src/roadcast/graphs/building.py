@@ -23,6 +23,8 @@ from roadcast.readings import Readings
 from roadcast.tables import read_cells
 
 GivenGraph: TypeAlias = pd.DataFrame | Matrix | Graph
+SensorsSource: TypeAlias = pd.DataFrame | Path | str | None
+GraphSource: TypeAlias = GivenGraph | Path | str | None
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,14 @@ class BuiltGraph:
 
     graph: Graph
     notes: tuple[str, ...]
+
+
+def split_sources(
+    sensors: SensorsSource, graph: GraphSource
+) -> tuple[dict[str, Path | str], pd.DataFrame | None, GivenGraph | None]:
+    """Those given as files, which are options, and then the sensors and the graph that were given as objects."""
+    files = {name: given for name, given in (("sensors", sensors), ("graph", graph)) if isinstance(given, Path | str)}
+    return files, None if isinstance(sensors, Path | str) else sensors, None if isinstance(graph, Path | str) else graph
 
 
 def build_graph(

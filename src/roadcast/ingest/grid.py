@@ -14,7 +14,8 @@ from roadcast.readings import Quantity
 MOST_SENSORS = 100_000
 MOST_VALUES = 2_000_000_000
 MOST_STEPS = 20_000_000
-ALL_BITS_OR_NINES = (255, 999, 9999, 32767, 65535, 99999, 999999)
+CODE_MARGIN = 3  # In a count, a code is so many times higher than every real reading.
+_ALL_BITS_OR_NINES = (255, 999, 9999, 32767, 65535, 99999, 999999)
 _CELLS_AT_ONCE = 8_000_000
 Values = NDArray[np.float32]
 
@@ -29,6 +30,11 @@ class _Rows:
     shares: NDArray[np.float32]  # How much of a step each row covers; NaN if that is not known.
 
 
+def error_codes(bounded: bool) -> list[int]:
+    """The values that may be codes. A count, which is not `bounded` as speeds are, can really reach the lower ones."""
+    return [code for code in _ALL_BITS_OR_NINES if bounded or code >= 9999]
+
+
 def blank_error_codes(blocks: list[Block], quantities: tuple[Quantity, ...], job: Job) -> None:
     """No traffic reading is negative or infinite, and 9999 is a code where nothing real comes near it."""
     for channel, quantity in enumerate(quantities):
@@ -38,7 +44,7 @@ def blank_error_codes(blocks: list[Block], quantities: tuple[Quantity, ...], job
             for part in np.array_split(block.values[..., channel], block.values.size // _CELLS_AT_ONCE + 1)
         ]
         bounded = quantity.kind in ("speed", "occupancy")
-        codes = [code for code in ALL_BITS_OR_NINES if bounded or code >= 9999]
+        codes = error_codes(bounded)
         for part in parts:
             faulty = (part < 0) | np.isinf(part)
             job.count("Negative or infinite values made missing as error codes", faulty.sum())
@@ -46,7 +52,7 @@ def blank_error_codes(blocks: list[Block], quantities: tuple[Quantity, ...], job
         if any((part >= codes[0]).any() for part in parts):
             real = max(np.fmax.reduce(part[~np.isin(part, codes)], initial=0) for part in parts)
             for part in parts:
-                faulty = np.isin(part, [code for code in codes if bounded or code > 3 * real])
+                faulty = np.isin(part, [code for code in codes if bounded or code > CODE_MARGIN * real])
                 job.count("Error codes such as 9999 made missing", faulty.sum())
                 part[faulty] = np.nan
 

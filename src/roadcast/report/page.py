@@ -12,6 +12,7 @@ import jinja2
 import numpy as np
 from numpy.typing import NDArray
 
+from roadcast.drafts import output_draft
 from roadcast.errors import InputError
 from roadcast.folder import Arrays
 from roadcast.graph import Graph
@@ -51,11 +52,8 @@ def check_page_path(path: Path) -> None:
 
 def write_page(page: str, path: Path) -> None:
     check_page_path(path)
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(page, encoding="utf-8")
-    except OSError as error:
-        raise InputError(f"{path} cannot be written: {error.strerror}.", "Choose another place.") from error
+    with output_draft(path) as draft:
+        draft.write_text(page, encoding="utf-8")
 
 
 def _render(template: str, sections: Sections, controls: Spec | None, **words: Any) -> str:

@@ -8,15 +8,14 @@ from typing import Any
 import pandas as pd
 
 from roadcast.errors import InputError, listed, suggestion
+from roadcast.graphs import GraphSource, SensorsSource
 from roadcast.ingest import Source
 from roadcast.models.catalogue import model_name
 from roadcast.options.config import Config
 from roadcast.record import Record
 from roadcast.studies.folder import open_study
 from roadcast.studies.inputs import (
-    GraphGiven,
     Inputs,
-    Sensors,
     check_model,
     split_names,
     study_config,
@@ -34,8 +33,8 @@ def ablate(
     *,
     variants: str | Sequence[str] | None = None,
     seeds: int | str | Sequence[int] = 3,
-    sensors: Sensors = None,
-    graph: GraphGiven = None,
+    sensors: SensorsSource = None,
+    graph: GraphSource = None,
     config: Config | Path | str | None = None,
     observer: Observer | None = None,
     **options: Any,
@@ -136,8 +135,6 @@ def judge_graph(changes: dict[str, Change], model: str, graph_name: str) -> tupl
         return False, given, f"The graph does not help measurably: {evidence}"
     if given is not None:
         return False, False, f"The {graph_name} does not help measurably: {evidence}"
-    return (
-        None,
-        None,
-        f"The graph was not judged. Variants that are worse than the full {model}: {listed(sorted(worse)) or 'none'}.",
-    )
+    lacking = " and ".join(label for label in (NO_GRAPH, SHUFFLED) if label not in judged)
+    verdict = f"The graph was not judged, for want of {lacking}."
+    return None, None, f"{verdict} Variants that are worse than the full {model}: {listed(sorted(worse)) or 'none'}."

@@ -9,6 +9,7 @@ import pandas as pd
 
 from roadcast.errors import InputError, listed, suggestion
 from roadcast.fitting.dataset import Dataset
+from roadcast.graphs import GraphSource, SensorsSource
 from roadcast.ingest import Source
 from roadcast.models.catalogue import BASELINES, DEFAULT_MODEL, MODELS, model_config, model_name
 from roadcast.options.base import format_duration
@@ -16,7 +17,7 @@ from roadcast.options.config import Config
 from roadcast.record import Record
 from roadcast.scoring.scores import headline_steps
 from roadcast.studies.folder import open_study
-from roadcast.studies.inputs import GraphGiven, Inputs, Sensors, check_model, split_names, study_config
+from roadcast.studies.inputs import Inputs, check_model, split_names, study_config
 from roadcast.studies.noise import Change, mean_and_spread, parse_seeds
 from roadcast.studies.result import Study, describe_windows
 from roadcast.training.loop import Observer
@@ -31,8 +32,8 @@ def compare(
     *,
     models: str | Sequence[str] | None = None,
     seeds: int | str | Sequence[int] = 3,
-    sensors: Sensors = None,
-    graph: GraphGiven = None,
+    sensors: SensorsSource = None,
+    graph: GraphSource = None,
     config: Config | Path | str | None = None,
     observer: Observer | None = None,
     **options: Any,

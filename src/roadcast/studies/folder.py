@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from roadcast.drafts import output_draft
 from roadcast.errors import InputError
 from roadcast.fitting.dataset import Dataset
 from roadcast.fitting.fit import fit
@@ -81,14 +82,8 @@ class StudyFolder:
 
     def write(self, name: str, text: str) -> None:
         """Whole or not at all."""
-        file = self.path / name
-        file.parent.mkdir(parents=True, exist_ok=True)
-        draft = file.with_name(f".{file.name}.part")
-        try:
+        with output_draft(self.path / name) as draft:
             draft.write_text(text, encoding="utf-8")
-            draft.replace(file)
-        finally:
-            draft.unlink(missing_ok=True)
 
     def read(self, name: str) -> str | None:
         """What `write` left under this name, if anything."""

@@ -4,7 +4,7 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import pandas as pd
 
@@ -12,7 +12,7 @@ from roadcast.data.split import Cuts
 from roadcast.errors import InputError
 from roadcast.fitting.dataset import Dataset, prepare_dataset
 from roadcast.graph import Graph
-from roadcast.graphs import GivenGraph, build_graph
+from roadcast.graphs import GraphSource, SensorsSource, build_graph, split_sources
 from roadcast.ingest import Source, read_readings
 from roadcast.models.catalogue import model_config, model_name
 from roadcast.models.forecaster import ModelConfig, Setup
@@ -20,15 +20,12 @@ from roadcast.options.config import Config, load_config
 from roadcast.studies.folder import check_study_folder
 from roadcast.training.device import choose_device
 
-Sensors: TypeAlias = pd.DataFrame | Path | str | None
-GraphGiven: TypeAlias = GivenGraph | Path | str | None
-
 
 def study_config(
-    config: Config | Path | str | None, sensors: Sensors, graph: GraphGiven, options: dict[str, Any]
+    config: Config | Path | str | None, sensors: SensorsSource, graph: GraphSource, options: dict[str, Any]
 ) -> Config:
     """The options as `train` takes them, with whatever can be refused before the readings are read."""
-    files = {name: given for name, given in (("sensors", sensors), ("graph", graph)) if isinstance(given, Path | str)}
+    files, _, _ = split_sources(sensors, graph)
     config = load_config(config, options | files)
     if config.from_run:
         raise InputError("A study trains from the start, and cannot refresh a run.", "Leave out 'from'.")
@@ -66,10 +63,10 @@ class Inputs:
     inline: pd.DataFrame | None
 
     @classmethod
-    def read(cls, readings: Source, config: Config, sensors: Sensors, graph: GraphGiven) -> "Inputs":
-        table = sensors if isinstance(sensors, pd.DataFrame) else None
+    def read(cls, readings: Source, config: Config, sensors: SensorsSource, graph: GraphSource) -> "Inputs":
+        _, table, given = split_sources(sensors, graph)
         ingested = read_readings(readings, config)
-        dataset = prepare_dataset(ingested, config, table, None if isinstance(graph, Path | str) else graph)
+        dataset = prepare_dataset(ingested, config, table, given)
         return cls(dataset, table, ingested.sensor_table)
 
     def graph_of_kind(self, kind: str, config: Config) -> Graph:

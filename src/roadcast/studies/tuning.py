@@ -14,12 +14,13 @@ from pydantic import BaseModel
 
 from roadcast.errors import InputError, import_extra
 from roadcast.fitting.fit import fit
+from roadcast.graphs import GraphSource, SensorsSource
 from roadcast.ingest import Source
 from roadcast.models.catalogue import model_name
 from roadcast.options.base import format_duration, parse_duration
 from roadcast.options.config import Config
 from roadcast.studies.folder import StudyFolder, open_study
-from roadcast.studies.inputs import GraphGiven, Inputs, Sensors, check_model, study_config, trainable_settings
+from roadcast.studies.inputs import Inputs, check_model, study_config, trainable_settings
 from roadcast.studies.result import Study, describe_windows
 from roadcast.studies.search import Search, Trial
 from roadcast.studies.space import Point, Space
@@ -50,8 +51,8 @@ def tune(
     *,
     trials: int = 40,
     trial_time: timedelta | str | None = None,
-    sensors: Sensors = None,
-    graph: GraphGiven = None,
+    sensors: SensorsSource = None,
+    graph: GraphSource = None,
     config: Config | Path | str | None = None,
     observer: Observer | None = None,
     **options: Any,

@@ -1,9 +1,7 @@
 """Write tables as CSV or Parquet: whole or not at all, and safe to open in a spreadsheet."""
 
-import os
 import sys
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from pathlib import Path
 from typing import BinaryIO, Self
 
@@ -12,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet
 
+from roadcast.drafts import output_draft
 from roadcast.errors import InputError
 
 _FORMULA = r"'*[=+\-@\t\r]"
@@ -33,7 +32,8 @@ class TableWriter:
 
     def __enter__(self) -> Self:
         if self._path:
-            self._file = self._resources.enter_context(_replacing(self._path))
+            draft = self._resources.enter_context(output_draft(self._path))
+            self._file = self._resources.enter_context(draft.open("wb"))
         return self
 
     def __exit__(self, kind: type[BaseException] | None, error: BaseException | None, traceback: None) -> None:
@@ -73,21 +73,6 @@ def write_table(frame: pd.DataFrame, path: Path | str | None) -> None:
     """Write CSV or Parquet, by the extension; without a path, CSV to standard output."""
     with TableWriter(path) as writer:
         writer.write(frame)
-
-
-@contextmanager
-def _replacing(path: Path) -> Iterator[BinaryIO]:
-    draft = path.with_name(f".{path.name}.{os.getpid()}.part")
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with draft.open("wb") as file:
-            yield file
-        draft.replace(path)
-    except OSError as error:
-        raise InputError(f"{path} cannot be written: {error.strerror}.", "Choose another place.") from error
-    finally:
-        if draft.exists():
-            draft.unlink()
 
 
 def _csv_cells(column: pd.Series) -> pa.Array:

@@ -8,6 +8,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import Tensor
 
+from roadcast.drafts import output_draft
 from roadcast.errors import InputError
 
 Groups = dict[str, dict[str, Tensor]]
@@ -40,22 +41,11 @@ class Checkpoint:
             for group, members in groups.items()
             for name, tensor in members.items()
         }
-        draft = self.path.with_name(self.path.name + ".new")
-        try:
-            self.path.parent.mkdir(parents=True, exist_ok=True)
-            with draft.open("wb") as file:
-                file.write(save(tensors, metadata={"fingerprint": self.fingerprint, "progress": progress}))
-                file.flush()
-                os.fsync(file.fileno())
-            draft.replace(self.path)
-        except OSError as error:
-            raise InputError(
-                f"Cannot write the checkpoint {self.path}: {error.strerror}.",
-                hint="Any earlier checkpoint is kept. Make room, and repeat the command with --resume.",
-            ) from None
-        finally:
-            if draft.exists():
-                draft.unlink()
+        hint = "Any earlier checkpoint is kept. Make room, and repeat the command with --resume."
+        with output_draft(self.path, hint) as draft, draft.open("wb") as file:
+            file.write(save(tensors, metadata={"fingerprint": self.fingerprint, "progress": progress}))
+            file.flush()
+            os.fsync(file.fileno())
 
     def load(self) -> tuple[Groups, str] | None:
         """The saved tensors and progress, or None if nothing was saved yet."""
