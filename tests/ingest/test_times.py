@@ -148,3 +148,22 @@ def test_times_given_as_options():
 def test_unclear_times_in_options_are_refused(text, zone, cause):
     with pytest.raises(InputError, match=cause):
         parse_time(text, zone, "--at")
+
+
+@pytest.mark.parametrize("dated_by", [pd.Timedelta(0), STEP], ids=["its start", "its end"])
+@pytest.mark.parametrize("rows", [slice(95, 96), slice(95, 98), slice(93, 96), slice(95, 192), slice(97, 93, -1)])
+def test_a_step_that_ends_at_midnight_keeps_its_day_in_any_later_file(read, dated_by, rows):
+    def text(times):
+        return wide("date;end time", (f"{time + dated_by:%F};{time + STEP:%H:%M}" for time in times))
+
+    trained = read(text(TIMES))
+    check(trained, TIMES)
+    assert read(text(TIMES[rows]), trained.recipe).readings.times.tolist() == sorted(TIMES[rows])
+
+
+def test_quantities_in_rows_of_their_own_keep_their_pass_of_the_repeated_hour(read):
+    times = pd.date_range("2024-10-27", periods=12, freq="30min", tz="Europe/Berlin")
+    rows = [f"{t:%F %H:%M},a,flow,{100 + n}\n{t:%F %H:%M},a,speed,{50 + n}\n" for n, t in enumerate(times)]
+    text = "time,site,variable,value\n" + "".join(rows)
+    readings = read(text, value_column=["flow", "speed"], timezone="Europe/Berlin").readings
+    assert readings.values[:, 0].tolist() == [[100 + n, 50 + n] for n in range(12)]

@@ -154,6 +154,7 @@ class Stamps:
     distinct: pd.DataFrame
     in_utc: bool = False
     named_end: bool = False
+    late_midnights: bool = False  # 00:00 was read as 24:00.
     counted: bool = False  # Made from --start, not read.
     zone: str | None = None  # Of a typed column that names its own.
 

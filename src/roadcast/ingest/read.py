@@ -185,6 +185,7 @@ def _assemble(blocks: list[Block], job: Job) -> Ingested:
         layout=blocks[0].layout,
         source_interval=timedelta(milliseconds=steps.own[0]) or None,
         stamps_end_steps=ends,
+        late_midnights=any(block.stamps.late_midnights for block in blocks),
         stamps_come_early=early,
         date_order=order,
         encoding=job.options.encoding,

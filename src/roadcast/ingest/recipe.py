@@ -40,6 +40,7 @@ class Recipe(BaseModel, frozen=True, extra="forbid"):
     layout: Layout = Layout()
     source_interval: timedelta | None = None  # The files' own step, before binning.
     stamps_end_steps: bool = False
+    late_midnights: bool = False  # A step that ends at 00:00 carries the date on which it began.
     stamps_come_early: bool = False
     date_order: DateOrder | None = None
     encoding: str | None = None

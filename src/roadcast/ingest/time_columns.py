@@ -176,18 +176,21 @@ def read_stamps(table: Table, columns: list[int], job: Job) -> tuple[Stamps, Clo
     in_utc = in_utc or any(header.mentions("utc") for header in headers)
     # A name with "end" in it says nothing about ranges, whole days, or hours counted from 0.
     loose = ranges or not distinct["clock"].any() or (unit and (distinct["clock"] == 0).any())
-    named_end = headers[-1].mentions(_END) and not headers[-1].mentions("start from von van") and not loose
-    if named_end and clock_columns:
-        distinct["clock"] = _with_late_midnights(distinct)
+    says_end = headers[-1].mentions(_END) and not headers[-1].mentions("start from von van")
+    is_late = bool(says_end and clock_columns and (job.recipe or not loose)) and _has_late_midnights(distinct, job)
+    if is_late:
+        distinct["clock"] = distinct["clock"].replace(0, spelling.DAY)
     zone = zone_name(getattr(table.body.dtypes.iloc[columns[0]], "tz", None))
-    return Stamps(codes, distinct, in_utc, named_end, zone=zone), unit
+    return Stamps(codes, distinct, in_utc, says_end and not loose, is_late, zone=zone), unit
 
 
-def _with_late_midnights(stamps: pd.DataFrame) -> pd.Series:
-    """An end time of 00:00 that always follows the last step of its own date means 24:00."""
+def _has_late_midnights(stamps: pd.DataFrame, job: Job) -> bool:
+    """Whether an end time of 00:00 means 24:00: it stands beside its own date's last step, or did in training."""
     clock, dates = stamps["clock"], stamps["day-first"].fillna(stamps["month-first"])
-    follows = (dates.diff() == 0) & (clock.shift() == clock.max()) & (clock.shift() >= 23 * 3600)
-    return clock.replace(0, spelling.DAY) if follows[clock == 0].all() else clock
+    beside = pd.concat([clock.shift(side)[(clock == 0) & (dates.diff(side) == 0)] for side in (1, -1)])
+    if beside.empty:
+        return bool(job.recipe and job.recipe.late_midnights)
+    return bool(beside.min() == clock.max() >= 23 * 3600)
 
 
 def _carried_down(codes: Ints, dates: pd.Series) -> Ints:

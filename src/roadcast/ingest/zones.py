@@ -171,6 +171,9 @@ def _is_second_pass(block: Block, rows: Ints) -> np.ndarray:
     """Which rows of the hour that the clock repeats belong to its second pass, going by their order in the file."""
     sensors = 0 if block.sensor_codes is None else block.sensor_codes[rows]
     frame = pd.DataFrame({"sensor": sensors, "time": block.times[rows], "day": block.times[rows] // (30 * 86_400_000)})
+    held = np.asarray((~np.isnan(block.values[rows])).any(axis=1))
+    if held.shape[1] > 1 and held.sum(axis=1).max() == 1:
+        frame["quantity"] = np.where(held.any(axis=1), held.argmax(axis=1), -1)  # Each has a row of its own.
     frame = frame.iloc[::-1] if block.times[0] > block.times[-1] else frame
     second = frame.duplicated()
     if not second.any():  # Irregular stamps do not repeat, but they run backwards once.
