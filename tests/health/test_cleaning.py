@@ -5,6 +5,7 @@ import pytest
 from roadcast.errors import InputError
 from roadcast.health import Cleaner, fit_cleaner, sensors_to_drop
 from roadcast.options.cleaning import CleanOptions
+from roadcast.options.config import Config
 from roadcast.readings import Quantity, Readings
 
 DAY = 96
@@ -84,6 +85,13 @@ def test_zero_speeds_are_missing_even_on_a_slow_road_that_mostly_lacks_them(kind
     result = cleaned(readings_of(slow, rng.normal(30, 3, len(HOUR)), kind=kind))
 
     assert np.array_equal(np.isnan(result[:, 0]), slow == 0)
+
+
+@pytest.mark.parametrize(("first", "kept"), [(0, True), (50.5, False)])
+def test_a_protocol_keeps_zeros_only_if_the_training_days_have_some(first, kept):
+    readings = readings_of(np.array([first, 50.5, 51.5, 52.5, 0]))
+    cleaner = fit_cleaner(readings.rows(0, 4), Config(protocol="tgcn").with_protocol())
+    assert (cleaner.apply(readings)[0].target[-1, 0] == 0) == kept
 
 
 @pytest.mark.parametrize(("zeros", "lost"), [("real", 0), ("missing", 2)])

@@ -119,7 +119,7 @@ def spike_ceilings(readings: Readings) -> NDArray[np.float32]:
 def fit_cleaner(training: Readings, options: CleanOptions) -> Cleaner:
     """Learn from the training rows alone what to disbelieve."""
     shape = training.values.shape[1:]
-    auto = options.zeros == "auto"
+    auto = options.zeros == "auto" or (options.zeros == "real-if-seen" and not (training.target == 0).any())
     return Cleaner(
         dead_zeros=find_dead_zeros(training) if auto else np.full((2, 24, *shape), options.zeros == "missing"),
         ceiling=spike_ceilings(training) if options.remove_spikes else np.full(shape, np.inf, dtype=np.float32),

@@ -10,8 +10,10 @@ from roadcast.options.base import Duration, Options
 class CleanOptions(Options):
     """Which readings and sensors to disbelieve."""
 
-    zeros: Literal["auto", "missing", "real"] = Field(
-        default="auto", description="What a zero means. auto judges by what is usual for the sensor at that hour."
+    zeros: Literal["auto", "missing", "real", "real-if-seen"] = Field(
+        default="auto",
+        description="What a zero means. auto judges by what is usual for the sensor at that hour. "
+        "real-if-seen is real where the training days hold any zero, and otherwise auto.",
     )
     remove_stuck: bool = Field(default=False, description="Treat values that do not change for long as missing.")
     remove_spikes: bool = Field(default=False, description="Treat values far beyond a sensor's range as missing.")

@@ -16,9 +16,10 @@ from roadcast.options.task import TaskOptions
 from roadcast.options.training import TrainingOptions
 
 # What each paper fixes, beside the choice of windows that `data.split` makes.
+# Two of them score zeros, but on data that has none, a later zero is still a dead loop.
 _PROTOCOL_OPTIONS: dict[str, dict[str, Any]] = {
-    "stgcn": {"horizon": 9, "zeros": "real"},
-    "tgcn": {"horizon": 3, "zeros": "real"},
+    "stgcn": {"horizon": 9, "zeros": "real-if-seen"},
+    "tgcn": {"horizon": 3, "zeros": "real-if-seen"},
     "dcrnn": {"zeros": "missing"},
 }
 
