@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 import torch
 
-from roadcast.data.calendar import DAY
 from roadcast.data.series import Series
 from roadcast.graph import Graph
 from roadcast.models.arima import forecast_weights
@@ -10,7 +9,6 @@ from roadcast.models.catalogue import model_config
 from roadcast.models.forecaster import Setup
 from roadcast.models.gaps import carried_forward
 from roadcast.models.predict import predict
-from roadcast.models.profile import UsualProfile
 from roadcast.models.scaling import fit_scaling
 from tests.made_up import readings_of, task_of
 
@@ -70,19 +68,3 @@ def test_a_reading_is_carried_only_so_far():
 def test_scaling_uses_observed_values_only(scaling, centre, scale):
     fitted = fit_scaling(torch.tensor([[1, NAN], [3, 5], [NAN, 7]])[..., None], scaling)
     assert [each[:, 0].tolist() for each in fitted] == [pytest.approx(centre), pytest.approx(scale)]
-
-
-@pytest.mark.parametrize(("horizon", "issue"), [(2, 29), (2, 47), (24, 40)])
-def test_a_training_windows_targets_are_not_in_its_profile(horizon, issue):
-    def profile_seen(values, training):
-        task = task_of(3, horizon, minutes=60)
-        series, profile = Series(readings_of(values, "1h"), task, lookback=24), UsualProfile(task, 1)
-        profile.fit(series)
-        _, calendar = series.inputs(np.array([issue]), lookback=24)
-        return profile.train(training)(calendar, calendar[:, 23, DAY])
-
-    values = np.random.default_rng(0).uniform(40, 60, 5 * 24)
-    changed = values.copy()
-    changed[issue + 1 : issue + 1 + horizon] += 100
-    assert torch.equal(profile_seen(values, training=True), profile_seen(changed, training=True))
-    assert not torch.equal(profile_seen(values, training=False), profile_seen(changed, training=False))

@@ -92,11 +92,12 @@ def fit(
     if config.final_pass:
         log.info("Learning from the validation days too.")
         started = time.monotonic()
-        for forecaster in forecasters.values():  # The baselines as well, to keep the comparison fair.
-            forecaster.update(validation)
-        _lean_on(earlier, forecasters, setup, validation)
-        if budget:
-            _final_pass(model, dataset, validation, budget, config, history)
+        with forecasters[name].widths_kept(validation, split.validation):
+            for forecaster in forecasters.values():  # The baselines as well, to keep the comparison fair.
+                forecaster.update(validation)
+            _lean_on(earlier, forecasters, setup, validation)
+            if budget:
+                _final_pass(model, dataset, validation, budget, config, history)
         seconds += time.monotonic() - started
 
     model.finish()

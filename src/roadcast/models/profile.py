@@ -8,12 +8,15 @@ from torch import Tensor, nn
 
 from roadcast.data.calendar import DAY, DAY_KINDS, DAY_TYPES, KIND_OF_TYPE, MINUTE, MINUTES_A_DAY, day_kind, day_type
 from roadcast.data.series import Series
+from roadcast.models.drift import Drift, drift_before_each_day
+from roadcast.models.typical import typical_days
 from roadcast.task import Task
 
 _CHUNK_VALUES = 4_000_000
+_WIDEST_CHUNK = 512  # The sensors of a chunk are all compared with each other.
 _HELD_OUT_VALUES = 64_000_000
 _FEWEST_DAYS_OF_A_KIND = 2
-_WEEKDAY_PRIOR_DAYS = 2.0
+_ODD_SPREADS = 2.0  # In the typical day, a reading counts as if it lay at most this far from the median.
 
 
 def _slot_minutes(task: Task) -> int:
@@ -40,7 +43,7 @@ class _Days:
         self.kinds = torch.tensor(KIND_OF_TYPE)[self.types]
         sample = series.values[:: max(1, series.values.numel() // _CHUNK_VALUES), :, 0]
         self.overall_mean = sample.nanmean().nan_to_num().cpu()
-        width = max(1, _CHUNK_VALUES // len(series))
+        width = min(_WIDEST_CHUNK, max(1, _CHUNK_VALUES // len(series)))
         self.chunks = [slice(first, first + width) for first in range(0, series.values.shape[1], width)]
 
     def cube(self, nodes: slice) -> Tensor:
@@ -52,7 +55,8 @@ class _Days:
 
     def fallback(self, cube: Tensor) -> Tensor:
         """`[slot, node]` for a kind of day that was never seen: all days, else the sensor's or the network's mean."""
-        return _first_known(cube.nanmean(0), cube.nanmean((0, 1)), self.overall_mean)
+        by_slot = cube.nanmean(0)
+        return _first_known(by_slot, by_slot.nanmean(0), self.overall_mean)
 
 
 class DailyAverage(nn.Module):
@@ -78,41 +82,47 @@ class DailyAverage(nn.Module):
 
 
 class UsualProfile(nn.Module):
-    """The median, mean and spread by time of day and kind of day, and the mean of that very weekday.
+    """The median, mean and spread by time of day and kind of day, and the typical day of that very weekday.
 
     In training mode a window gets a profile made without the days that it touches. Otherwise its targets would be
     among its inputs, and the model would trust the profile more than new days deserve.
     """
 
-    MEDIAN, MEAN, SPREAD, WEEKDAY_MEAN = range(4)
+    MEDIAN, MEAN, SPREAD, TYPICAL = range(4)
     STATISTICS = 4
 
-    def __init__(self, task: Task, nodes: int) -> None:
+    def __init__(self, task: Task, nodes: int, denoise: bool = True) -> None:
         super().__init__()
-        self.slot_minutes = _slot_minutes(task)
+        self.slot_minutes, self.denoise = _slot_minutes(task), denoise
         self.smoothing = 7 // self.slot_minutes  # Slots to each side, for a quarter of an hour in all.
         slots = math.ceil(MINUTES_A_DAY / self.slot_minutes)
         self.table = nn.Buffer(torch.zeros(DAY_TYPES, slots, self.STATISTICS, nodes))
         self.held_out: Tensor = nn.Buffer(torch.zeros(0), persistent=False)
         self.fold_of_day: Tensor = nn.Buffer(torch.zeros(0, dtype=torch.int64), persistent=False)
-        self.first_day = 0
+        self.first_day = self.day_count = 0
+        self.drift = Drift(nodes)
 
     def fit(self, series: Series) -> None:
         self.release()
         days = _Days(series, self.slot_minutes, self.table.shape[1])
         active = series.values[..., 0].nansum(1).cpu() != 0
         has_readings = torch.zeros(days.count).index_add_(0, days.day, active.float()) > 0
-        folds = self._fold_count(int(has_readings.sum()))
+        self.day_count = int(has_readings.sum())
+        folds = self._fold_count(self.day_count)
         fold_of_day = (has_readings.cumsum(0) - 1).clamp(min=0) % folds
         hidden = [self._touched(has_readings & (fold_of_day == fold), series.task) for fold in range(folds)]
         held_out = self.table.new_empty(folds, *self.table.shape)
+        drift = torch.empty(days.count + 1, self.table.shape[-1])
         for nodes in days.chunks:
             cube = days.cube(nodes)
-            self.table[..., nodes] = self._statistics(cube, days)
+            self.table[..., nodes] = table = self._statistics(cube, days)
+            drift[:, nodes] = drift_before_each_day(cube, table[days.types, :, self.TYPICAL])
             for fold, cells in enumerate(hidden):
                 held_out[fold, ..., nodes] = self._statistics(cube.masked_fill(cells[..., None], torch.nan), days)
         self.held_out, self.fold_of_day = held_out, fold_of_day.to(held_out.device)
         self.first_day = int(series.calendar[0, DAY])
+        # Within one week, a drift cannot be told from the way in which the weekdays differ.
+        self.drift.set(drift * (self.day_count > 7), self.first_day)
 
     def release(self) -> None:
         """Free the tables that only training needs."""
@@ -137,21 +147,28 @@ class UsualProfile(nn.Module):
     def _statistics(self, cube: Tensor, days: _Days) -> Tensor:
         """`[day type, slot, statistic, node]`."""
         fallback = days.fallback(cube)
-        table = cube.new_empty(*self.table.shape[:3], cube.shape[2])
+        table = cube.new_empty(DAY_KINDS, *self.table.shape[1:3], cube.shape[2])
+        departures, days_in_mean = torch.empty_like(cube), torch.empty(DAY_KINDS)
         for kind in range(DAY_KINDS):
-            chosen = days.kinds == kind
+            chosen = own = days.kinds == kind
             if chosen.sum() < _FEWEST_DAYS_OF_A_KIND:
                 chosen = (days.kinds > 0) == (kind > 0)
             alike = cube[chosen] if chosen.any() else cube
-            mean = _first_known(alike.nanmean(0), fallback)
             median = _first_known(_median(alike), fallback)
-            spread = (alike - mean).abs().nanmean(0).nan_to_num()
-            for day_type_ in (index for index, its_kind in enumerate(KIND_OF_TYPE) if its_kind == kind):
-                departures = cube[days.types == day_type_] - mean
-                weekday = mean + departures.nansum(0) / ((~departures.isnan()).sum(0) + _WEEKDAY_PRIOR_DAYS)
-                table[day_type_] = torch.stack([median, mean, spread, weekday], dim=1)
-        shifts = range(-self.smoothing, self.smoothing + 1)
-        return sum((table.roll(shift, dims=1) for shift in shifts), torch.zeros(())) / len(shifts)
+            # All is summed as offsets from the median, with zeros for the gaps: NaN-aware sums are far slower.
+            offsets = alike - median
+            counts = (~offsets.isnan()).sum(0).clamp(min=1).float()
+            spread = offsets.nan_to_num_().abs().sum(0) / counts
+            mean = median + offsets.sum(0) / counts
+            reach = _ODD_SPREADS * _smoothed(spread, 90 // self.slot_minutes)
+            calm_mean = median + offsets.clamp_(-reach, reach).sum(0) / counts
+            departures[own] = cube[own].clamp_(median - reach, median + reach) - calm_mean
+            days_in_mean[kind] = counts.mean()
+            table[kind] = torch.stack([*(_smoothed(x, self.smoothing) for x in (median, mean, spread)), calm_mean], 1)
+        by_type = table[list(KIND_OF_TYPE)]
+        if self.denoise:
+            by_type[:, :, self.TYPICAL] = typical_days(table[:, :, self.TYPICAL], days_in_mean, departures, days.types)
+        return by_type
 
     def forward(self, calendar: Tensor, issue_day: Tensor) -> Tensor:
         """`[batch, time, statistic, node]` for calendar rows `[batch, time, 4]` of windows issued on `issue_day`."""
@@ -162,6 +179,13 @@ class UsualProfile(nn.Module):
             fold = self.fold_of_day[(issue_day - self.first_day).clamp(0, len(self.fold_of_day) - 1)]
             table, rows = self.held_out, rows + fold[:, None] * (DAY_TYPES * slots)
         return table.flatten(0, -3).index_select(0, rows.flatten()).unflatten(0, rows.shape)
+
+
+def _smoothed(curves: Tensor, reach: int) -> Tensor:
+    """`[slot, node]` averaged over `reach` slots to each side, around the clock."""
+    width = 2 * reach + 1
+    totals = curves[torch.arange(-reach - 1, len(curves) + reach) % len(curves)].double().cumsum(0)
+    return ((totals[width:] - totals[:-width]) / width).float()
 
 
 def _median(days: Tensor) -> Tensor:

@@ -1,7 +1,8 @@
 """Ranges around any forecaster, calibrated on validation windows by split conformal prediction."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 import numpy as np
 import torch
@@ -14,6 +15,7 @@ from roadcast.models.predict import batches_of, predict
 from roadcast.readings import Rows
 
 _CALIBRATION_VALUES = 3_000_000
+_WIDTH_SAMPLES = 40_000
 _SILENT_STEPS = 3  # A sensor without a reading in this many steps gets the ranges of a silent one.
 _JAM_SIDE_SHARES = (0.5, 0.4, 0.3, 0.25)  # Of the misses; the first that is enough is taken.
 _NEW_REACH = 15
@@ -102,6 +104,22 @@ class Ranged(Forecaster):
         self.factors[1] = self._factors(torch.cat(outputs), torch.cat(truths))
         if output.shape[-1] == 1:
             self.factors[1] = self.factors[:2].amax(0)
+
+    @contextmanager
+    def widths_kept(self, series: Series, issues: Rows) -> Iterator[None]:
+        """Let the model learn from the windows that calibrated it, and keep its ranges on them as wide as they were.
+
+        Its quantiles close in on days that it has seen, and no unseen ones are left to calibrate them again.
+        """
+        issues = thinned(issues, max(24, _WIDTH_SAMPLES // len(self.typical_error)))
+        before = self._mean_log_widths(series, issues)
+        yield
+        self.factors[:2] *= (before - self._mean_log_widths(series, issues)).exp()[:, None, None]
+
+    def _mean_log_widths(self, series: Series, issues: Rows) -> Tensor:
+        """`[side]`."""
+        widths = (self._widths(predict(self.inner, series, batch))[1:] for batch in batches_of(issues, series))
+        return torch.cat([torch.stack(sides).log().flatten(1) for sides in widths], dim=1).mean(1)
 
     def _leaning_factors(self, output: Tensor, truth: Tensor, jammed: Tensor, jams_are_low: bool) -> Tensor:
         """Misses cost most in a jam, so they are moved to the other side until jams too are covered at the level."""

@@ -18,6 +18,8 @@ _HARMONICS = 4
 _PROFILE_POINTS = 6  # Steps of the horizon at which the profile is an input.
 _SPAN_SAMPLES = 6  # Readings that stand for each earlier span.
 _LATEST_STEPS = 6  # Steps that neighbours and further quantities contribute.
+# Slow inputs would let the network tell the training days apart and learn each by heart, so they are blurred there.
+_SPAN_NOISE, _NETWORK_NOISE = 0.3, 0.05
 
 
 class Features(NamedTuple):
@@ -25,7 +27,9 @@ class Features(NamedTuple):
     told: Tensor  # [node, batch, channel]: what a sensor tells those that listen to it.
     clock: Tensor  # [batch, channel]
     last: Tensor  # [batch, 1, node]: the latest reading, or its stand-in.
-    usual: Tensor  # [batch, horizon, node]
+    departure: Tensor  # [batch, 1, node]: of that reading from the typical; 0 for a silent sensor.
+    typical: Tensor  # [batch, horizon, node]
+    skew: Tensor  # [batch, horizon, node]: the median less the typical.
 
 
 def _earlier_ages(task: Task) -> Tensor:
@@ -40,8 +44,9 @@ def _earlier_ages(task: Task) -> Tensor:
 class FeatureMaker(nn.Module):
     """Reads the steps `taps` of the last `lookback`: samples of the earlier spans, then the whole history."""
 
-    def __init__(self, settings: MixerSettings, setup: Setup) -> None:
+    def __init__(self, settings: MixerSettings, setup: Setup, sees_others: bool) -> None:
         super().__init__()
+        self.sees_others = sees_others
         task, self.history, self.horizon = setup.task, setup.task.history, setup.task.horizon
         earlier = _earlier_ages(task)[: None if settings.earlier else 0]
         ages = torch.cat([earlier.flatten(), torch.arange(task.history - 1, -1, -1)])
@@ -51,7 +56,7 @@ class FeatureMaker(nn.Module):
         self.points = nn.Buffer(points, persistent=False)
         latest = min(task.history, _LATEST_STEPS)
         self.own_channels = 2 * task.history + 4 + (len(points) + 1) * UsualProfile.STATISTICS + 2 * len(earlier)
-        self.own_channels += 2 * latest * (setup.quantities - 1)
+        self.own_channels += 3 * sees_others + 2 * latest * (setup.quantities - 1)
         self.told_channels, self.clock_channels = latest + 3, 2 * _HARMONICS + 1
 
     def forward(self, scaled: Tensor, usual: Tensor, now: Tensor) -> Features:
@@ -70,11 +75,12 @@ class FeatureMaker(nn.Module):
         usual_now = usual[:, -horizon - 1]
         ahead = 2 * (usual[:, -horizon:].index_select(1, self.points) - usual_now[:, None])
         own = [changes[:, :-1], last, recent, roughness, ahead.flatten(1, 2), usual_now]
-        own += [lacking[:, -1:], lacking.mean(1, keepdim=True), lacking.amin(1, keepdim=True)]
+        silent = lacking.amin(1, keepdim=True)
+        own += [lacking[:, -1:], lacking.mean(1, keepdim=True), silent]
         if len(self.taps) > history:
-            counts = observed[:, :-history].unflatten(1, (-1, _SPAN_SAMPLES)).sum(2)
-            sums = departures[:, :-history].nan_to_num().unflatten(1, (-1, _SPAN_SAMPLES)).sum(2)
-            own += [sums / counts.clamp(min=1), 1 - counts / _SPAN_SAMPLES]
+            own += self._earlier_spans(departures[:, :-history], observed[:, :-history])
+        if self.sees_others:
+            own.append(self._network_wide(departures[:, -history:], observed[:, -history:]))
         if scaled.shape[3] > 1:
             others = scaled[:, -min(history, _LATEST_STEPS) :, :, 1:].transpose(2, 3).flatten(1, 2)
             own += [others.nan_to_num(), others.isnan().float()]
@@ -84,5 +90,24 @@ class FeatureMaker(nn.Module):
             told=torch.cat(told, dim=1).permute(2, 0, 1).contiguous(),
             clock=torch.cat([clock_waves(now, _HARMONICS), (day_kind(now) > 0).float()[:, None]], dim=1),
             last=last,
-            usual=(median[:, -horizon:] + usual[:, -horizon:, UsualProfile.WEEKDAY_MEAN]) / 2,
+            departure=(last - usual_now[:, None, UsualProfile.TYPICAL]) * (1 - silent),
+            typical=usual[:, -horizon:, UsualProfile.TYPICAL],
+            skew=median[:, -horizon:] - usual[:, -horizon:, UsualProfile.TYPICAL],
         )
+
+    def _earlier_spans(self, departures: Tensor, observed: Tensor) -> list[Tensor]:
+        """Each span's mean departure, and the share of it that is missing."""
+        counts = observed.unflatten(1, (-1, _SPAN_SAMPLES)).sum(2)
+        means = departures.nan_to_num().unflatten(1, (-1, _SPAN_SAMPLES)).sum(2) / counts.clamp(min=1)
+        if self.training:
+            means = means + _SPAN_NOISE * torch.randn_like(means) * (means.abs() + 0.1) * (counts > 0)
+        return [means, 1 - counts / _SPAN_SAMPLES]
+
+    def _network_wide(self, departures: Tensor, observed: Tensor) -> Tensor:
+        """The mean departure of all sensors, as rain or a holiday makes it: now, of late, and over the history."""
+        sums, counts = departures.nan_to_num().clamp(-1, 1).sum(2), observed.sum(2)
+        spans = (1, (self.history + 2) // 3, self.history)
+        means = torch.stack([sums[:, -span:].sum(1) / counts[:, -span:].sum(1).clamp(min=1) for span in spans], dim=1)
+        if self.training:
+            means = means + _NETWORK_NOISE * torch.randn_like(means)
+        return 4 * means[..., None].expand(-1, -1, departures.shape[2])

@@ -18,6 +18,8 @@ from roadcast.models.mixer.settings import MixerSettings
 from roadcast.models.profile import UsualProfile
 from roadcast.models.scaling import fit_scaling
 
+_FEW_DAYS = 3
+
 
 class MixerConfig(MixerSettings, ModelConfig):
     """The default model; docs/mixer.md explains it."""
@@ -41,9 +43,9 @@ class Mixer(Forecaster):
         super().__init__()
         self.settings, self.setup = settings, setup
         count = min(settings.neighbours, setup.nodes - 1)
-        self.maker = FeatureMaker(settings, setup)
+        self.maker = FeatureMaker(settings, setup, sees_others=count > 0)
         self.lookback = self.maker.lookback
-        self.profile = UsualProfile(setup.task, setup.nodes)
+        self.profile = UsualProfile(setup.task, setup.nodes, settings.denoise)
         self.centre = nn.Buffer(torch.zeros(setup.nodes, setup.quantities))
         self.scale = nn.Buffer(torch.ones(setup.nodes, setup.quantities))
         self.neighbours = nn.Buffer(torch.zeros(setup.nodes, count, dtype=torch.int64))
@@ -54,6 +56,10 @@ class Mixer(Forecaster):
     def prepare(self, training: Series) -> None:
         self._fit_scales(training, torch.ones_like(self._unseen))
         self.profile.fit(training)
+        # On a few days, a sensor's vector and the clock are enough to learn its readings by heart.
+        for member in self.members:
+            assert isinstance(member, Member)
+            member.sensor_dropout = min(0.5, _FEW_DAYS / max(1, self.profile.day_count))
         if count := self.neighbours.shape[1]:
             neighbours, features = find_neighbours(self._sampled_departures(training), self.setup.graph, count)
             self.neighbours.copy_(neighbours)
@@ -103,7 +109,10 @@ class Mixer(Forecaster):
         centre, scale, now = self.centre[:, 0], self.scale[:, 0], calendar[:, self.lookback - 1]
         steps = torch.cat([calendar.index_select(1, self.maker.taps), calendar[:, self.lookback :]], dim=1)
         is_level = torch.arange(UsualProfile.STATISTICS, device=centre.device)[:, None] != UsualProfile.SPREAD
-        usual = (self.profile(steps, now[:, DAY]) - is_level * centre).mul_(float(self.settings.profile) / scale)
+        usual = self.profile(steps, now[:, DAY])
+        if self.settings.drift:
+            usual.mul_(self.profile.drift(now[:, DAY])[:, None, None])
+        usual.sub_(is_level * centre).mul_(float(self.settings.profile) / scale)
         features = self.maker((readings - self.centre) / self.scale, usual, now)
         outputs = torch.stack([member(features, self.neighbours, self.edge_features) for member in self.members], 1)
         # Each member is trained on its own error. Trained through their mean, they would be one wide network.

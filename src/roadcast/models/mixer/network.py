@@ -10,6 +10,7 @@ from roadcast.models.mixer.neighbours import NeighbourMix
 from roadcast.models.mixer.settings import MixerSettings
 
 _SENSOR_VECTOR = 16
+_FIRST_LEAN = 0.3
 
 
 class _Exchange(nn.Module):
@@ -34,13 +35,14 @@ class Member(nn.Module):
         self.listen = NeighbourMix(setup.nodes, count, settings.heads) if count else None
         self.encode = nn.Linear(maker.own_channels + bool(count) * settings.heads * maker.told_channels, width)
         self.sensor = nn.Parameter(0.05 * torch.randn(setup.nodes, 1, _SENSOR_VECTOR))
+        self.sensor_dropout = 0.0  # The mixer sets it by the amount of data.
         self.encode_sensor = nn.Linear(_SENSOR_VECTOR, width, bias=False)
         self.encode_clock = nn.Linear(maker.clock_channels, width, bias=False)
         self.expand = nn.ModuleList(nn.Linear(width, width) for _ in range(settings.blocks))
         self.contract = nn.ModuleList(nn.Linear(width, width, bias=False) for _ in range(settings.blocks))
         rounds = settings.blocks - 1 if count else 0
         self.exchanges = nn.ModuleList(_Exchange(settings, setup.nodes, count) for _ in range(rounds))
-        self.head = nn.Linear(width, 4 * setup.task.horizon)
+        self.head = nn.Linear(width, 5 * setup.task.horizon + 1)
         with torch.no_grad():  # It starts out as the last value.
             self.head.weight.mul_(0.1)
             self.head.bias.zero_()
@@ -50,20 +52,24 @@ class Member(nn.Module):
         inputs = features.own
         if self.listen is not None:
             inputs = torch.cat([inputs, self.listen(features.told, neighbours, edge_features)], dim=2)
-        hidden = self._dropped(
-            self.encode(inputs) + self.encode_sensor(self.sensor) + self.encode_clock(features.clock)
-        )
+        hidden, sensor = self.encode(inputs) + self.encode_clock(features.clock), self.encode_sensor(self.sensor)
+        if self.training:
+            sensor = sensor * _dropout_mask(hidden[..., :1], self.sensor_dropout)
+        hidden = hidden + sensor
+        if self.training:  # One mask for all windows of a batch: drawing a full one would take longer than the layer.
+            hidden = hidden * _dropout_mask(hidden[:, :1], self.dropout)
         for index, (expand, contract) in enumerate(zip(self.expand, self.contract, strict=True)):
             hidden = hidden + contract(expand(hidden).relu())
             if index < len(self.exchanges):
                 hidden = hidden + self.exchanges[index](hidden, neighbours, edge_features)
-        change, pull, below, above = self.head(hidden).float().permute(1, 2, 0).contiguous().chunk(4, dim=1)
-        forecast = features.last + change + pull * (features.usual - features.last)
+        outputs = self.head(hidden).float().permute(1, 2, 0).contiguous()
+        change, pull, carry, below, above, lean = outputs.split(features.typical.shape[1], dim=1)
+        # Counts are best served by the typical day, and speeds, which jams skew, by more of the median.
+        usual = features.typical + (lean + _FIRST_LEAN) * features.skew
+        forecast = features.last + change + pull * (usual - features.last) + carry * features.departure
         point = forecast.detach()  # The quantiles' loss must not drag the forecast from the median.
         return torch.stack([forecast, point - functional.softplus(below - 1), point + functional.softplus(above - 1)])
 
-    def _dropped(self, hidden: Tensor) -> Tensor:
-        """Dropout with one mask for all windows of a batch: drawing a full one would take longer than the layer."""
-        if not self.training or not self.dropout:
-            return hidden
-        return hidden * ((torch.rand_like(hidden[:, :1]) >= self.dropout) / (1 - self.dropout))
+
+def _dropout_mask(like: Tensor, share: float) -> Tensor:
+    return (torch.rand_like(like) >= share) / (1 - share)

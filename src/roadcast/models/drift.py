@@ -1,0 +1,59 @@
+"""How far each sensor has lately run above or below its typical day, as after roadworks begin or a loop is retuned."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+_REMEMBERED_DAYS = 10
+_HALF_LIFE = 2.0  # Days, of a day's say in the drift.
+_PRIOR_DAYS = 0.25  # The say of no drift at all, which outvotes a few stray readings.
+_FADING_DAYS = 14  # In which a drift loses half of its effect.
+_TRUST = 0.9
+
+
+class Drift(nn.Module):
+    """A factor on each sensor's profile. It is measured on the last days that were learned from, and then fades."""
+
+    def __init__(self, nodes: int) -> None:
+        super().__init__()
+        self.latest: Tensor = nn.Buffer(torch.zeros(nodes))
+        self.next_day = nn.Buffer(torch.zeros((), dtype=torch.int64))
+        self.past: Tensor = nn.Buffer(torch.zeros(0), persistent=False)
+
+    def set(self, before_each_day: Tensor, first_day: int) -> None:
+        """From `drift_before_each_day`, for days numbered from `first_day`."""
+        self.past = before_each_day[:-1].to(self.latest.device)
+        self.latest.copy_(before_each_day[-1])
+        self.next_day.fill_(first_day + len(self.past))
+
+    def forward(self, issue_day: Tensor) -> Tensor:
+        """`[batch, node]`. In use the drift is some days old, so a training window too gets one of some days before."""
+        age, drift = (issue_day - self.next_day).clamp(min=0), self.latest
+        if self.training:
+            days = len(self.past)
+            age = torch.randint_like(issue_day, min(2 * _FADING_DAYS, max(3, days // 4)))
+            drift = self.past[(issue_day - age - self.next_day + days).clamp(0, days - 1)]
+        return 1 + _TRUST * 0.5 ** (age[:, None] / _FADING_DAYS) * drift
+
+
+def drift_before_each_day(readings: Tensor, typical: Tensor) -> Tensor:
+    """`[day + 1, node]`: the share by which the days before ran above the typical. Both are `[day, slot, node]`.
+
+    It is a median over each day and then over the days, so that neither a jam nor a holiday passes for a drift.
+    """
+    expected = typical.clamp(min=0) * ~readings.isnan()
+    shares = (readings / typical.clamp(min=1e-6) - 1).nan_to_num().clamp(-1, 1)
+    levels, volumes = _weighted_median(shares.mT, expected.mT), expected.sum(1)
+    levels, volumes = (
+        functional.pad(each, (0, 0, _REMEMBERED_DAYS, 0)).unfold(0, _REMEMBERED_DAYS, 1)
+        for each in (levels, volumes / volumes.amax(0).clamp(min=1e-6))
+    )
+    says = volumes * 0.5 ** (torch.arange(_REMEMBERED_DAYS - 1, -1, -1) / _HALF_LIFE)
+    return _weighted_median(functional.pad(levels, (0, 1)), functional.pad(says, (0, 1), value=_PRIOR_DAYS))
+
+
+def _weighted_median(values: Tensor, weights: Tensor) -> Tensor:
+    """Over the last axis."""
+    ordered, order = values.sort()
+    totals = weights.gather(-1, order).cumsum(-1)
+    return ordered.gather(-1, (totals < totals[..., -1:] / 2).sum(-1, keepdim=True))[..., 0]

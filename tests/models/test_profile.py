@@ -1,0 +1,102 @@
+"""The usual profile, its typical day and its drift."""
+
+import numpy as np
+import pytest
+import torch
+
+from roadcast.data.calendar import DAY
+from roadcast.data.series import Series
+from roadcast.models.drift import Drift, drift_before_each_day
+from roadcast.models.profile import UsualProfile
+from tests.made_up import readings_of, task_of
+
+SLOTS = 48
+HOURS = np.arange(SLOTS)[:, None] / 2
+PEAK = 100 + 80 * np.exp(-(((HOURS - 8) / 3) ** 2))  # [slot, 1]
+
+
+def typical_of(days, **options):
+    """`[day type, slot, node]` from `[day, slot, node]`, the first day being a Monday."""
+    task = task_of(3, 2)
+    profile = UsualProfile(task, days.shape[2], **options)
+    profile.fit(Series(readings_of(days.reshape(-1, days.shape[2])), task))
+    return profile.table[:, :, UsualProfile.TYPICAL].numpy()
+
+
+def noisy(truth, seed=0):
+    return truth + np.random.default_rng(seed).normal(0, 10, truth.shape)
+
+
+@pytest.mark.parametrize(("horizon", "issue"), [(2, 29), (2, 47), (24, 40)])
+def test_a_training_windows_targets_are_not_in_its_profile(horizon, issue):
+    def profile_seen(values, training):
+        task = task_of(3, horizon, minutes=60)
+        series, profile = Series(readings_of(values, "1h"), task, lookback=24), UsualProfile(task, 1)
+        profile.fit(series)
+        _, calendar = series.inputs(np.array([issue]), lookback=24)
+        return profile.train(training)(calendar, calendar[:, 23, DAY])
+
+    values = np.random.default_rng(0).uniform(40, 60, 5 * 24)
+    changed = values.copy()
+    changed[issue + 1 : issue + 1 + horizon] += 100
+    assert torch.equal(profile_seen(values, training=True), profile_seen(changed, training=True))
+    assert not torch.equal(profile_seen(values, training=False), profile_seen(changed, training=False))
+
+
+def test_days_without_chance_are_kept_as_they_are():
+    jagged = np.random.default_rng(0).uniform(20, 200, (SLOTS, 3))
+    np.testing.assert_allclose(typical_of(np.tile(jagged, (14, 1, 1))), np.tile(jagged, (8, 1, 1)), atol=0.01)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_filtering_halves_the_error_of_three_saturdays(seed):
+    truth = PEAK * np.linspace(0.5, 2, 12)
+    days = noisy(np.tile(truth, (21, 1, 1)), seed)
+    filtered, plain = (np.abs(typical_of(days, denoise=on)[5] - truth).mean() for on in (True, False))
+    assert filtered < plain / 2
+
+
+def test_a_weekday_keeps_what_it_has_of_its_own_and_gets_nothing_by_chance():
+    truth = np.tile(PEAK, (21, 1, 12))
+    alike = typical_of(noisy(truth))
+    truth[4::7, 36:44] += 12  # Friday evenings.
+    fridays = typical_of(noisy(truth))
+    assert np.abs(alike[4] - alike[1]).mean() < 2  # Unfiltered means of three days would differ by 6.5.
+    assert (fridays[4] - fridays[1])[37:43].mean() == pytest.approx(12, abs=4)
+
+
+def test_one_odd_day_hardly_moves_the_typical_one():
+    days = noisy(np.tile(PEAK, (21, 1, 12)))
+    days[2] *= 0.2  # A plain mean of the three Wednesdays would fall by 27%.
+    assert (typical_of(days)[2] / PEAK).mean() > 0.94
+
+
+def test_the_typical_day_does_not_depend_on_the_unit():
+    days = noisy(np.tile(PEAK, (15, 1, 5)))
+    days[np.random.default_rng(1).random(days.shape) < 0.1] = np.nan
+    np.testing.assert_allclose(typical_of(days / 1000) * 1000, typical_of(days), rtol=2e-3)
+
+
+@pytest.mark.parametrize(
+    ("levels", "drift"),
+    [
+        ([1, 1, 1, 1, 0.7, 0.7, 0.7], -0.3),
+        ([1, 1, 1, 1, 1, 1, 0.5], 0),
+        ([1.2, 1.2, 1.2, np.nan, np.nan], 0.2),
+        ([1.2, 1.2, 1.2, *[np.nan] * 9], 0),
+    ],
+    ids=["roadworks", "a holiday", "lately silent", "long silent"],
+)
+def test_drift_is_a_level_that_lasts(levels, drift):
+    readings = 100 * torch.tensor(levels, dtype=torch.float32)[:, None, None].repeat(1, 5, 1)
+    readings[:, 0] *= 0.1  # A daily jam is no drift.
+    assert drift_before_each_day(readings, torch.full_like(readings, 100))[-1, 0] == pytest.approx(drift, abs=1e-6)
+
+
+def test_drift_fades_in_use_and_comes_from_earlier_days_in_training():
+    drift = Drift(1)
+    drift.set(torch.tensor([0, 0, 0, 0, 0.25, 0.5])[:, None], first_day=100)
+    assert drift.eval()(torch.tensor([105, 119, 1000]))[:, 0].tolist() == pytest.approx([1.45, 1.225, 1])
+    torch.manual_seed(0)
+    assert (drift.train()(torch.full((50,), 103)) == 1).all()
+    assert drift(torch.full((50,), 104)).unique().tolist() == pytest.approx([1, 1.225])
