@@ -47,13 +47,53 @@ def test_a_dead_sensor_stays_at_the_level_that_it_had_lately():
     assert (rows.forecast / rows.actual).mean() == pytest.approx(1, abs=0.25)  # Its average would give 1.55.
 
 
-def test_learning_from_the_calibration_days_keeps_the_ranges_as_wide():
-    readings = readings_of(speeds().to_numpy())
+def test_a_live_sensor_is_believed_when_its_level_returns():
+    level = np.ones((24 * 30, 6))
+    level[24 * 20 : 24 * 24, 0] = 0.6  # The lane opens again as the test days begin.
+    table = counts(30, level)
+    rows = roadcast.train(table, model=SMALL, history=6, horizon=3, epochs=4).backtest(table, first="2024-01-26").table
+    assert (rows.forecast / rows.actual)[rows.sensor == "a"].mean() == pytest.approx(1, abs=0.04)
+
+
+def test_a_refresh_on_a_few_days_finds_a_new_level(tmp_path):
+    level = np.ones((24 * 25, 6))
+    level[24 * 21 :, 0] = 0.6
+    table, options = counts(25, level), {"epochs": 1, "split": "80/20/0"}
+    roadcast.train(table[: 24 * 21], model=SMALL, horizon=3, out=tmp_path / "run", **options)
+    run = roadcast.train(table[24 * 21 :], from_run=tmp_path / "run", **options)
+    profile = run.forecasters["mixer"].inner.profile
+    friday = profile.table[4, :, profile.TYPICAL].mean(0) * (1 + profile.drift(profile.drift.next_day[None])[0])
+    np.testing.assert_allclose(friday, 600 * np.linspace(1, 2, 6) * level[-1], rtol=0.06)
+
+
+def prepared_on_three_days(table):
+    readings = readings_of(table.to_numpy())
     setup = Setup(task_of(), Graph.empty(readings.sensors))
     torch.manual_seed(0)
     ranged = Ranged(MixerConfig(members=1).build(setup), setup).eval()
-    series, issues = Series(readings, setup.task, ranged.lookback), np.arange(100, 150)
-    ranged.prepare(series)
+    series = Series(readings, setup.task, ranged.lookback)
+    ranged.prepare(series.until(144))
+    return ranged, series, np.arange(150, 185)
+
+
+def test_a_sensor_that_training_never_saw_misleads_no_other():
+    table = speeds()
+    forecasts = [
+        predict(*prepared_on_three_days(table.assign(s0=factor * table.s0[144:])))[:, :, 1:] for factor in (1, 20)
+    ]
+    assert torch.equal(*forecasts)
+
+
+def test_sensors_that_start_in_the_validation_days_leave_the_others_ranges_alone():
+    table = speeds()
+    ranged, series, issues = prepared_on_three_days(table.assign(s0=20 * table.s0[144:]))
+    with ranged.widths_kept(series, issues):
+        ranged.update(series)
+    np.testing.assert_allclose(ranged.factors, 1, rtol=0.05)
+
+
+def test_learning_from_the_calibration_days_keeps_the_ranges_as_wide():
+    ranged, series, issues = prepared_on_three_days(speeds())
 
     def width():
         return predict(ranged, series, issues).diff().abs().mean().item()

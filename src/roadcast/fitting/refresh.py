@@ -67,6 +67,7 @@ def inherit_profiles(forecaster: Ranged, earlier: Ranged, source: Tensor, series
         elif isinstance(module, UsualProfile) and isinstance(old, UsualProfile):
             for table in (module.table, module.held_out):
                 table.lerp_(old.table[..., source].to(device), old_share[list(KIND_OF_TYPE), None, None].to(device))
+            module.measure_drift(series, was_seen | module.tells_weekdays_apart)
     forecaster.is_new.logical_and_(~was_seen.to(device))
 
 

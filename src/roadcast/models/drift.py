@@ -9,10 +9,13 @@ _HALF_LIFE = 2.0  # Days, of a day's say in the drift.
 _PRIOR_DAYS = 0.25  # The say of no drift at all, which outvotes a few stray readings.
 _FADING_DAYS = 14  # In which a drift loses half of its effect.
 _TRUST = 0.9
+_SETTLED_DAYS = 3  # A drift takes so long to show, and so holds for as many days before it was measured.
+_LENIENCE = 1.5  # A window's readings are noisy, so it is enough that they show most of the drift.
+_MOST_ZEROS = 0.1  # The median of counts that are often zero says nothing about their level.
 
 
 class Drift(nn.Module):
-    """A factor on each sensor's profile. It is measured on the last days that were learned from, and then fades."""
+    """A share to add to each sensor's profile. It is measured on the last days learned from, and then fades."""
 
     def __init__(self, nodes: int) -> None:
         super().__init__()
@@ -28,12 +31,22 @@ class Drift(nn.Module):
 
     def forward(self, issue_day: Tensor) -> Tensor:
         """`[batch, node]`. In use the drift is some days old, so a training window too gets one of some days before."""
-        age, drift = (issue_day - self.next_day).clamp(min=0), self.latest
+        age = issue_day - self.next_day
+        drift = self.latest * (age[:, None] >= -_SETTLED_DAYS)
         if self.training:
             days = len(self.past)
             age = torch.randint_like(issue_day, min(2 * _FADING_DAYS, max(3, days // 4)))
             drift = self.past[(issue_day - age - self.next_day + days).clamp(0, days - 1)]
-        return 1 + _TRUST * 0.5 ** (age[:, None] / _FADING_DAYS) * drift
+        return _TRUST * 0.5 ** (age[:, None].clamp(min=0) / _FADING_DAYS) * drift
+
+
+def borne_out(drift: Tensor, readings: Tensor, typical: Tensor) -> Tensor:
+    """As much of `drift[batch, node]` as a window's `readings[batch, time, node]` still show. Roadworks also end."""
+    observed = 1 - readings.isnan().float()
+    shown = readings.nan_to_num().sum(1) / (typical * observed).sum(1).clamp(min=1e-6) - 1
+    shown = torch.minimum(torch.maximum(_LENIENCE * shown, drift.clamp(max=0)), drift.clamp(min=0))
+    evidence = (5 * observed.mean(1)).clamp(max=1)
+    return drift + evidence * (shown - drift)
 
 
 def drift_before_each_day(readings: Tensor, typical: Tensor) -> Tensor:
@@ -44,6 +57,7 @@ def drift_before_each_day(readings: Tensor, typical: Tensor) -> Tensor:
     expected = typical.clamp(min=0) * ~readings.isnan()
     shares = (readings / typical.clamp(min=1e-6) - 1).nan_to_num().clamp(-1, 1)
     levels, volumes = _weighted_median(shares.mT, expected.mT), expected.sum(1)
+    volumes *= (expected * (readings == 0)).sum(1) <= _MOST_ZEROS * volumes
     levels, volumes = (
         functional.pad(each, (0, 0, _REMEMBERED_DAYS, 0)).unfold(0, _REMEMBERED_DAYS, 1)
         for each in (levels, volumes / volumes.amax(0).clamp(min=1e-6))

@@ -16,6 +16,7 @@ _CHUNK_VALUES = 4_000_000
 _WIDEST_CHUNK = 512  # The sensors of a chunk are all compared with each other.
 _HELD_OUT_VALUES = 64_000_000
 _FEWEST_DAYS_OF_A_KIND = 2
+_FEWEST_DRIFT_SLOTS = 4  # With fewer steps in a day, its level is mostly chance.
 _ODD_SPREADS = 2.0  # In the typical day, a reading counts as if it lay at most this far from the median.
 
 
@@ -112,17 +113,26 @@ class UsualProfile(nn.Module):
         fold_of_day = (has_readings.cumsum(0) - 1).clamp(min=0) % folds
         hidden = [self._touched(has_readings & (fold_of_day == fold), series.task) for fold in range(folds)]
         held_out = self.table.new_empty(folds, *self.table.shape)
-        drift = torch.empty(days.count + 1, self.table.shape[-1])
         for nodes in days.chunks:
             cube = days.cube(nodes)
-            self.table[..., nodes] = table = self._statistics(cube, days)
-            drift[:, nodes] = drift_before_each_day(cube, table[days.types, :, self.TYPICAL])
+            self.table[..., nodes] = self._statistics(cube, days)
             for fold, cells in enumerate(hidden):
                 held_out[fold, ..., nodes] = self._statistics(cube.masked_fill(cells[..., None], torch.nan), days)
         self.held_out, self.fold_of_day = held_out, fold_of_day.to(held_out.device)
         self.first_day = int(series.calendar[0, DAY])
-        # Within one week, a drift cannot be told from the way in which the weekdays differ.
-        self.drift.set(drift * (self.day_count > 7), self.first_day)
+        self.measure_drift(series, torch.tensor(self.tells_weekdays_apart))
+
+    @property
+    def tells_weekdays_apart(self) -> bool:
+        """Within one week, the way in which the weekdays differ cannot be told from a drift."""
+        return self.day_count > 7
+
+    def measure_drift(self, series: Series, sensors: Tensor) -> None:
+        """Of those `sensors` that are True, against the table as it now stands. The others get none."""
+        days = _Days(series, self.slot_minutes, self.table.shape[1])
+        typical = self.table[:, :, self.TYPICAL].cpu()
+        parts = [drift_before_each_day(days.cube(nodes), typical[..., nodes][days.types]) for nodes in days.chunks]
+        self.drift.set(torch.cat(parts, dim=1) * sensors * (days.slots >= _FEWEST_DRIFT_SLOTS), self.first_day)
 
     def release(self) -> None:
         """Free the tables that only training needs."""

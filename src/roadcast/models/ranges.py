@@ -30,6 +30,7 @@ class Ranged(Forecaster):
     each sensor's typical error. There is a factor for each step and side, for live and for silent sensors.
 
     A sensor that training never saw has no profile and no scale, so it gets its last reading, with factors of its own.
+    The model is not shown its readings, which would mislead the sensors around it.
     """
 
     def __init__(self, inner: Forecaster, setup: Setup) -> None:
@@ -50,12 +51,15 @@ class Ranged(Forecaster):
         self.is_new.logical_and_(longer.unseen())
 
     def forward(self, readings: Tensor, calendar: Tensor) -> Tensor:
-        point, below, above = self._widths(self.inner(readings, calendar))
+        known = readings
+        if has_new := torch.compiler.is_exporting() or self.is_new.any():
+            known = readings.masked_fill(self.is_new[:, None], torch.nan)
+        point, below, above = self._widths(self.inner(known, calendar))
         steps = min(_SILENT_STEPS, self.lookback)
         silent = windows(readings[:, self.lookback - steps :, :, 0].isnan().float(), steps).amin(1, keepdim=True)
         lower_factor, upper_factor = (live + silent * (quiet - live) for live, quiet, _ in self.factors.unbind(1))
         bounds = torch.stack([point, point - lower_factor * below, point + upper_factor * above])
-        if torch.compiler.is_exporting() or self.is_new.any():
+        if has_new:
             reach = min(_NEW_REACH, 2 ** (self.lookback.bit_length() - 1) - 1)
             last = windows(carried_forward(readings[:, self.lookback - 1 - reach :, :, 0], reach), 1)
             lower, upper = self.factors[2, :, None] * (last + self.typical_error)
@@ -81,7 +85,7 @@ class Ranged(Forecaster):
         most = max(48, _CALIBRATION_VALUES // (nodes * self.task.horizon))
         issues = thinned(issues, most, run=4 if most >= 200 else 1)
         batches = list(batches_of(issues, series))
-        output = torch.cat([predict(self.inner, series, batch) for batch in batches])
+        output = torch.cat([predict(self.inner, series, batch, self.is_new) for batch in batches])
         truth = series.targets(issues).masked_fill(self.is_new, torch.nan)
         errors = (output[..., 0].clamp(min=0) - truth).abs()
         overall = errors.nanmean().nan_to_num().clamp(min=1e-6)
@@ -99,7 +103,7 @@ class Ranged(Forecaster):
             rank = self.typical_error.argsort().argsort()
             silenced = rank % _SILENCED_SHARE == turn % min(nodes, _SILENCED_SHARE)
             for part in batches_of(batch, series):
-                outputs.append(predict(self.inner, series, part, silenced))
+                outputs.append(predict(self.inner, series, part, silenced | self.is_new))
                 truths.append(series.targets(part).masked_fill(~silenced | self.is_new, torch.nan))
         self.factors[1] = self._factors(torch.cat(outputs), torch.cat(truths))
         if output.shape[-1] == 1:
@@ -112,14 +116,17 @@ class Ranged(Forecaster):
         Its quantiles close in on days that it has seen, and no unseen ones are left to calibrate them again.
         """
         issues = thinned(issues, max(24, _WIDTH_SAMPLES // len(self.typical_error)))
-        before = self._mean_log_widths(series, issues)
+        new = self.is_new.clone()  # These are about to get scales of their own.
+        before = self._mean_log_widths(series, issues, new)
         yield
-        self.factors[:2] *= (before - self._mean_log_widths(series, issues)).exp()[:, None, None]
+        self.factors[:2] *= (before - self._mean_log_widths(series, issues, new)).exp()[:, None, None]
 
-    def _mean_log_widths(self, series: Series, issues: Rows) -> Tensor:
+    def _mean_log_widths(self, series: Series, issues: Rows, left_out: Tensor) -> Tensor:
         """`[side]`."""
-        widths = (self._widths(predict(self.inner, series, batch))[1:] for batch in batches_of(issues, series))
-        return torch.cat([torch.stack(sides).log().flatten(1) for sides in widths], dim=1).mean(1)
+        widths = (
+            self._widths(predict(self.inner, series, batch, left_out))[1:] for batch in batches_of(issues, series)
+        )
+        return torch.cat([torch.stack(sides)[..., ~left_out].log().flatten(1) for sides in widths], dim=1).mean(1)
 
     def _leaning_factors(self, output: Tensor, truth: Tensor, jammed: Tensor, jams_are_low: bool) -> Tensor:
         """Misses cost most in a jam, so they are moved to the other side until jams too are covered at the level."""

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from roadcast.data.calendar import DAY
 from roadcast.data.series import Series, thinned
+from roadcast.models.drift import borne_out
 from roadcast.models.forecaster import Budget, Forecaster, ModelConfig, Setup
 from roadcast.models.mixer.features import FeatureMaker
 from roadcast.models.mixer.neighbours import EDGE_FEATURES, NeighbourMix, find_neighbours
@@ -111,7 +112,9 @@ class Mixer(Forecaster):
         is_level = torch.arange(UsualProfile.STATISTICS, device=centre.device)[:, None] != UsualProfile.SPREAD
         usual = self.profile(steps, now[:, DAY])
         if self.settings.drift:
-            usual.mul_(self.profile.drift(now[:, DAY])[:, None, None])
+            typical = usual[:, : readings.shape[1], UsualProfile.TYPICAL]
+            drift = borne_out(self.profile.drift(now[:, DAY]), readings[..., 0], typical)
+            usual.mul_(1 + drift[:, None, None])
         usual.sub_(is_level * centre).mul_(float(self.settings.profile) / scale)
         features = self.maker((readings - self.centre) / self.scale, usual, now)
         outputs = torch.stack([member(features, self.neighbours, self.edge_features) for member in self.members], 1)
