@@ -12,6 +12,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import torch
 from sets import load_set, parser
 
@@ -22,16 +23,22 @@ PAGE = Path(__file__).parents[1] / "docs" / "benchmarks.md"
 SEEDS = (0, 1, 2)
 TABLE_BUDGET = "15s"
 PEMS, LOS, LOS_3 = "pemsd7-34d", "los-loop-12", "los-loop-3"
-HEADLINE = {PEMS: SEEDS, LOS: SEEDS, "metr-la-29": SEEDS, "sz-taxi-40": [0], "scats": [0], "berlin": [0]}
+HEADLINE = (PEMS, LOS, "metr-la-29", "sz-taxi-40", "scats", "berlin")
+# These splits end before the sets' test days.
+INGREDIENT_SETS = {
+    PEMS: {"epochs": 2, "split": "19d/5d/5d"},
+    "scats": {"epochs": 3, "split": "17d/2d/5d"},
+    "berlin": {"epochs": 10, "split": "17d/2d/5d"},
+}
 INGREDIENTS = {
-    "Nothing": {},
     "The final pass": {"final_pass": False},
     "All neighbours": {"model": {"neighbours": 0}},
     "The road graph": {"graph_kind": "none"},
     "The usual profile": {"model": {"profile": False}},
+    "Its filtering and weekdays": {"model": {"denoise": False}},
+    "Its drift": {"model": {"drift": False}},
     "Earlier hours and yesterday": {"model": {"earlier": False}},
     "Simulated outages": {"model": {"outages": 0}},
-    "Averaging, for a falling rate": {"averaging": 0, "schedule": "linear"},
     "Muon, for Adam": {"optimiser": "adam", "learning_rate": 3e-3},
 }
 
@@ -65,24 +72,46 @@ class Results:
 
 
 def outage_scores(run, dataset, seed):
-    """A fifth of the sensors are blank throughout the test days, and are scored against what they really read."""
+    """A fifth of the sensors are blank, or zero, throughout the test days. They are scored on what they really read."""
     readings, test = dataset.readings, run.record.test
     dead = np.random.default_rng(seed).permutation(len(readings.sensors)) < round(len(readings.sensors) / 5)
-    values = readings.values.copy()
-    values[dataset.split.cuts.test :, dead] = np.nan
-    tables = [run.backtest(each, test.first, test.last).table for each in (readings, replace(readings, values=values))]
-    whole = tables[0][tables[0].issued.isin(tables[1].issued)].reset_index(drop=True)
-    errors = [(table.forecast - whole.actual).abs() for table in (whole, tables[1])]
-    is_dead = whole.sensor.isin(np.array(readings.sensors)[dead])
-    average = replace(run, record=run.record.model_copy(update={"chosen": "historical-average"}))
-    usual = average.backtest(readings, test.first, test.last).table
-    usual = usual[usual.issued.isin(tables[1].issued)].reset_index(drop=True)
-    covered = whole.actual.between(tables[1].lower, tables[1].upper)
-    return {
-        "others": errors[1][~is_dead].mean().item() / errors[0][~is_dead].mean().item() - 1,
-        "dead": 1 - errors[1][is_dead].mean().item() / (usual.forecast - usual.actual).abs()[is_dead].mean().item(),
-        "coverage": covered[is_dead & whole.actual.notna()].mean().item(),
-    }
+
+    def backtest(run, readings):
+        table = run.backtest(readings, test.first, test.last).table
+        return table.set_index(["sensor", "issued", "time"])
+
+    whole = backtest(run, readings)
+    usual = backtest(replace(run, record=run.record.model_copy(update={"chosen": "historical-average"})), readings)
+    plain = time_of_day_means(dataset, whole.index)
+    found = {}
+    for fault, value in (("blank", np.nan), ("zero", 0)):
+        values = readings.values.copy()
+        values[dataset.split.cuts.test :, dead] = value
+        table = backtest(run, replace(readings, values=values))
+        actual = whole.actual.reindex(table.index).dropna()
+        is_dead = actual.index.get_level_values("sensor").isin(np.array(readings.sensors)[dead])
+        table = table.reindex(actual.index)
+        errors, before, of_plain, of_usual = (
+            (forecast.reindex(actual.index) - actual).abs()
+            for forecast in (table.forecast, whole.forecast, plain, usual.forecast)
+        )
+        found[fault] = {
+            "others": float(errors[~is_dead].mean() / before[~is_dead].mean() - 1),
+            "plain": float(errors[is_dead & of_plain.notna()].mean() / of_plain[is_dead].mean() - 1),
+            "usual": float(errors[is_dead].mean() / of_usual[is_dead].mean() - 1),
+            "coverage": float(actual.between(table.lower, table.upper)[is_dead].mean()),
+        }
+    return found
+
+
+def time_of_day_means(dataset, index):
+    """For each sensor and time of the index, its mean at that time of day over all training days."""
+    training = dataset.readings.rows(0, dataset.split.cuts.validation)
+    table = pd.DataFrame(training.target, columns=training.sensors)
+    means = table.groupby(training.times.hour * 60 + training.times.minute).mean().unstack()
+    times = index.get_level_values("time")
+    wanted = pd.MultiIndex.from_arrays([index.get_level_values("sensor"), times.hour * 60 + times.minute])
+    return means.reindex(wanted).set_axis(index)
 
 
 def mean_of(results, pick, form=".3f"):
@@ -112,8 +141,7 @@ def finished(results):
 
 def mixer_runs(results):
     runs = {
-        name: finished([results(name, outage=True, model="mixer", seed=seed) for seed in seeds])
-        for name, seeds in HEADLINE.items()
+        name: finished([results(name, outage=True, model="mixer", seed=seed) for seed in SEEDS]) for name in HEADLINE
     }
     return {name: each for name, each in runs.items() if each}
 
@@ -127,26 +155,26 @@ def default_table(results):
 
 
 def ranges_table(results):
+    yield ["Set", "Covered", "In congestion", "At its onset"]
+    for name, runs in mixer_runs(results).items():
+        parts = ("pooled", "congestion", "onset")
+        yield [name, *(mean_of(runs, lambda r, p=part: scores(r)[p]["coverage"], ".1%") for part in parts)]
+
+
+def outages_table(results):
+    def blank_and_zero(runs, key, form):
+        return " / ".join(mean_of(runs, lambda r, f=fault: r["outage"][f][key], form) for fault in ("blank", "zero"))
+
     yield [
         "Set",
-        "Covered",
-        "In congestion",
-        "At its onset",
-        "Others' MAE in an outage",
-        "Dead sensors against their average",
-        "Dead sensors covered",
+        "The others' MAE",
+        "Dead, against the time-of-day mean",
+        "Dead, against `historical-average`",
+        "Dead, covered",
     ]
     for name, runs in mixer_runs(results).items():
-        covered = [
-            mean_of(runs, lambda r, p=part: scores(r)[p]["coverage"], ".1%")
-            for part in ("pooled", "congestion", "onset")
-        ]
-        outage = [("others", 1, "+.1%"), ("dead", -1, "+.1%"), ("coverage", 1, ".1%")]
-        yield [
-            name,
-            *covered,
-            *(mean_of(runs, lambda r, k=key, s=sign: s * r["outage"][k], form) for key, sign, form in outage),
-        ]
+        columns = [("others", "+.1%"), ("plain", "+.1%"), ("usual", "+.1%"), ("coverage", ".1%")]
+        yield [name, *(blank_and_zero(runs, key, form) for key, form in columns)]
 
 
 def papers_table(results):
@@ -162,14 +190,17 @@ def papers_table(results):
 
 
 def ingredients_table(results):
-    yield ["Taken away", "MAE at steps 3 / 6 / 9", "Pooled, against the whole"]
-    whole = None
-    for label, changes in INGREDIENTS.items():
+    def error(name, changes):
         model = {"name": "mixer", "members": 1, **changes.get("model", {})}
-        if run := results(PEMS, **changes | {"model": model, "epochs": 2, "split": "19d/5d/5d"}):
-            error = scores(run)["pooled"]["mae"]
-            whole = whole or error
-            yield [label, at_steps([run]), f"{error / whole - 1:+.1%}"]
+        run = results(name, **INGREDIENT_SETS[name] | changes | {"model": model})
+        return scores(run)["pooled"]["mae"] if run else np.nan
+
+    yield ["Taken away", *INGREDIENT_SETS]
+    whole = np.array([error(name, {}) for name in INGREDIENT_SETS])
+    yield ["Nothing: pooled MAE", *(f"{each:.3f}" for each in whole)]
+    for label, changes in INGREDIENTS.items():
+        errors = np.array([error(name, changes) for name in INGREDIENT_SETS])
+        yield [label, *(f"{change:+.1%}" for change in errors / whole - 1)]
 
 
 def models_table(results):
@@ -184,6 +215,7 @@ TABLES = {
     "papers": papers_table,
     "default": default_table,
     "ranges": ranges_table,
+    "outages": outages_table,
     "ingredients": ingredients_table,
     "models": models_table,
 }
