@@ -7,7 +7,7 @@ import typer
 
 from roadcast.actions.options import ActionOptions, ClipOptions
 from roadcast.actions.record import RECALL_HEADER, ActionRecord
-from roadcast.cli.options import JsonFlag, RunArgument, TableOut, refuse_to_replace, with_options
+from roadcast.cli.options import ConfigFile, JsonFlag, RunArgument, TableOut, refuse_to_replace, with_options
 from roadcast.cli.terminal import print_json, print_table, say, stderr, training_progress
 from roadcast.errors import InputError
 
@@ -24,9 +24,12 @@ def train(
     clips: ClipsArgument,
     bones: Annotated[Path, typer.Option(help="A table with the names of two joints on each line.")],
     options: dict[str, Any],
+    config_file: ConfigFile = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Train a classifier, score it beside a nearest neighbour, and save a run folder."""
+    if config_file:
+        options = ActionOptions.from_toml(config_file).given() | options
     out = ActionOptions.parse(options).out
     if out is None:
         raise InputError("The run needs a folder.", "Name one with --out, such as --out runs/gym.")

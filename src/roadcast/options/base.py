@@ -1,8 +1,10 @@
 """What all groups of options share. The package imports neither torch nor pandas, so that `--help` is quick."""
 
 import re
+import tomllib
 from collections.abc import Mapping
 from datetime import timedelta
+from pathlib import Path
 from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, PlainSerializer, ValidationError
@@ -59,6 +61,19 @@ class Options(BaseModel):
             cause = first["msg"].removeprefix("Value error, ").rstrip(".")
             subject = f"{name.replace('_', '-')} cannot be {first['input']!r}: " if name else ""
             raise InputError(f"{where}{subject}{cause}.") from None
+
+    @classmethod
+    def from_toml(cls, path: Path) -> Self:
+        """The options in a file. Paths in it are relative to it."""
+        try:
+            table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        except OSError as error:
+            raise InputError(f"Cannot read {path}: {error.strerror}.", "Check the path given to --config.") from None
+        except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+            hint = 'Save it as UTF-8, with text in "quotes".'
+            raise InputError(f"{path} is not valid TOML: {error}.", hint) from None
+        options = cls.parse(table, place=str(path))
+        return options.model_copy(update={name: path.parent / file for name, file in options if isinstance(file, Path)})
 
     def given(self) -> dict[str, Any]:
         """The options that were set, as plain data that `parse` takes."""

@@ -1,13 +1,11 @@
 """All options of a run, from a TOML file and from the caller."""
 
-import tomllib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
 from pydantic import AliasChoices, BeforeValidator, Field, JsonValue
 
-from roadcast.errors import InputError
 from roadcast.options.cleaning import CleanOptions
 from roadcast.options.graph import GraphOptions
 from roadcast.options.output import OutputOptions
@@ -70,17 +68,5 @@ class Config(TrainingOptions, TaskOptions, GraphOptions, CleanOptions, ReadOptio
 def load_config(config: Config | Path | str | None, changes: Mapping[str, Any]) -> Config:
     """A config or a TOML file, overridden by `changes`. Paths in a file are relative to it."""
     if isinstance(config, Path | str):
-        config = _read_toml(Path(config))
+        config = Config.from_toml(Path(config))
     return (config or Config()).changed(changes)
-
-
-def _read_toml(path: Path) -> Config:
-    try:
-        table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}.", "Check the path given to --config.") from None
-    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
-        raise InputError(f"{path} is not valid TOML: {error}.", 'Save it as UTF-8, with text in "quotes".') from None
-    config = Config.parse(table, place=str(path))
-    files = {"sensors": config.sensors, "graph": config.graph, "out": config.out, "from_run": config.from_run}
-    return config.changed({name: path.parent / file for name, file in files.items() if file})
