@@ -137,7 +137,7 @@ def main():
 
     dataset, config = sets["pemsd7-34d"]
     allowed = len(dataset.split.training) / 4 / plain_rates["pemsd7-34d"]
-    record = fit(dataset, config.changed({"model": "mixer", "max_time": f"{0.55 * allowed:.1f}s"})).record
+    record = fit(dataset, config.changed({"model": "mixer", "max_time": f"{0.45 * allowed:.1f}s"})).record
     errors = " / ".join(f"{record.test.models['mixer'].steps[step].mae:.2f}" for step in (2, 5, 8))
     print(f"\nA quarter of the plain STGCN's epoch takes {allowed:.1f} s.")
     print(f"The mixer reaches MAE {errors} on PeMSD7-34d in {record.training_seconds:.1f} s, with its preparation.")
