@@ -31,12 +31,13 @@ class Drift(nn.Module):
 
     def forward(self, issue_day: Tensor) -> Tensor:
         """`[batch, node]`. In use the drift is some days old, so a training window too gets one of some days before."""
-        age = issue_day - self.next_day
-        drift = self.latest * (age[:, None] >= -_SETTLED_DAYS)
         if self.training:
             days = len(self.past)
             age = torch.randint_like(issue_day, min(2 * _FADING_DAYS, max(3, days // 4)))
             drift = self.past[(issue_day - age - self.next_day + days).clamp(0, days - 1)]
+        else:
+            age = issue_day - self.next_day
+            drift = self.latest * (age[:, None] >= -_SETTLED_DAYS)
         return _TRUST * 0.5 ** (age[:, None].clamp(min=0) / _FADING_DAYS) * drift
 
 
