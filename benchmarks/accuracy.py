@@ -1,7 +1,7 @@
 """Runs the accuracy benchmarks, and rewrites their tables in docs/benchmarks.md.
 
 Each training takes one thread. Results are kept in --results, so several copies of this script can share the work,
-and an interrupted one carries on. Delete that folder to measure afresh.
+and an interrupted one carries on. They are kept by the code's version, so a table never mixes two versions' runs.
 """
 
 import hashlib
@@ -15,6 +15,7 @@ import numpy as np
 import pandas as pd
 import torch
 from sets import load_set, parser
+from versions import code_version
 
 from roadcast.engine.device import reuse_freed_memory
 from roadcast.models.registry import BASELINES, MODELS
@@ -242,7 +243,7 @@ def main():
     options = arguments.parse_args()
     torch.set_num_threads(1)
     reuse_freed_memory()  # As the command line does.
-    results = Results(options.data, options.results, trains=not options.tables_only)
+    results = Results(options.data, options.results / code_version(), trains=not options.tables_only)
     for name in options.tables:
         table = markdown(list(TABLES[name](results)))
         print(table)
