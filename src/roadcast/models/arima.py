@@ -9,7 +9,6 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from pydantic import Field
-from scipy.signal import lfilter
 from torch import nn
 
 from roadcast.core.errors import InputError, import_extra, listed
@@ -87,6 +86,8 @@ def forecast_weights(
     ar: NDArray[np.float64], ma: NDArray[np.float64], horizon: int, history: int
 ) -> NDArray[np.float64]:
     """`[horizon, history]` for the lag polynomials ar(B) x = ma(B) e. The oldest step stands for all before it."""
+    from scipy.signal import lfilter  # Half a second that no forecast should wait for.
+
     next_step = -lfilter(ar, ma, np.eye(1, history + 1)[0])[1:]
     if abs(ma.sum()) > 1e-6:
         next_step[-1] += 1 - ar.sum() / ma.sum() - next_step.sum()

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
+from pathlib import Path
 
 import numpy as np
 
@@ -18,6 +19,7 @@ from roadcast.core.readings import Readings
 from roadcast.core.task import Task
 from roadcast.io.known import KnownReader, KnownSource
 from roadcast.io.network.read import GraphSource, SensorsSource
+from roadcast.io.readings.contents import FileContents
 from roadcast.io.readings.read import read_readings
 from roadcast.io.readings.schema import ReadSchema
 from roadcast.io.readings.sources import Source
@@ -51,6 +53,7 @@ class Dataset:
     lacks_a_kind_of_day: bool = False
     known: Known = field(default_factory=Known)
     withheld: tuple[str, ...] = ()  # Known inputs or special days that training is to do without.
+    files: dict[Path, FileContents] = field(default_factory=dict)
 
     @property
     def readings(self) -> Readings:
@@ -133,7 +136,7 @@ def prepare_dataset(
     dataset = Dataset(
         cleaned, gate, built.graph.select(raw.sensors) if dropped else built.graph, task, split, notes, link
     )
-    dataset = replace(dataset, known=inputs)
+    dataset = replace(dataset, known=inputs, files=read.files)
     return dataset if to_inspect else _ready_to_train(dataset, config)
 
 

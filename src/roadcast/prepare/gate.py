@@ -15,6 +15,7 @@ from roadcast.core.durations import format_duration
 from roadcast.core.errors import InputError, listed
 from roadcast.core.readings import KnownEffect, Quantity, Readings
 from roadcast.core.sampling import blocks
+from roadcast.io.readings.assembling import ReadResult
 from roadcast.io.readings.read import read_readings
 from roadcast.io.readings.schema import ReadSchema
 from roadcast.io.readings.sources import Source
@@ -90,12 +91,19 @@ class Gate:
         """A paper's figures were made with its stuck values in, so under a protocol a run is trained and scored so."""
         return replace(self, cleaner=self.cleaner.without(spikes=False)) if self.scores_as_published else self
 
+    @property
+    def reading_schema(self) -> ReadSchema:
+        return self.schema.model_copy(update={"quantities": self.quantities})
+
     def read(self, source: Source, options: ReadOptions, keeps_unknown: bool = False) -> Readings:
         """New readings, read like the training files, with the run's sensors in its order, but not yet cleaned.
 
         With `keeps_unknown`, any other sensors that have a reading follow those.
         """
-        read = read_readings(source, options, self.schema.model_copy(update={"quantities": self.quantities}))
+        return self.matched(read_readings(source, options, self.reading_schema), keeps_unknown)
+
+    def matched(self, read: ReadResult, keeps_unknown: bool = False) -> Readings:
+        """As `read`, for readings that were read with the `reading_schema`."""
         for warning in read.warnings:
             log.warning("%s", warning)
         readings = read.readings

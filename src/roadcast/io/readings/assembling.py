@@ -1,7 +1,8 @@
 """From the blocks of all files to one set of readings."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import timedelta
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,7 @@ from roadcast.core.errors import InputError, listed
 from roadcast.core.readings import Readings
 from roadcast.io.readings import spacing, zones
 from roadcast.io.readings.behaviour import FEWEST_ROWS
+from roadcast.io.readings.contents import FileContents, contents_of
 from roadcast.io.readings.context import Block, ReadContext
 from roadcast.io.readings.file_ids import name_sensors
 from roadcast.io.readings.grid import blank_error_codes, combine_parts, fill_grid, merge_spellings
@@ -31,9 +33,11 @@ class ReadResult:
     notes: tuple[str, ...] = ()
     sensor_table: pd.DataFrame | None = None
     warnings: tuple[str, ...] = ()
+    files: dict[Path, FileContents] = field(default_factory=dict)  # Only where there are several.
 
 
 def assemble(blocks: list[Block], context: ReadContext) -> ReadResult:
+    origins = [(block.path, block) for block in blocks if context.several_files]
     quantities = align_quantities(blocks, context)
     order = zones.choose_date_order(blocks, context)
     ends = zones.stamps_end_steps(blocks, context)
@@ -107,7 +111,8 @@ def assemble(blocks: list[Block], context: ReadContext) -> ReadResult:
         date_order=order,
         encoding=context.options.encoding,
     )
-    return ReadResult(readings, schema, context.notes(), _sensor_table(blocks), context.warnings())
+    files = contents_of(origins, steps.interval)
+    return ReadResult(readings, schema, context.notes(), _sensor_table(blocks), context.warnings(), files)
 
 
 def as_in_the_run(ids: list[str], context: ReadContext) -> list[str]:

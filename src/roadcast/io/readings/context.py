@@ -228,6 +228,7 @@ class Block:
     only_site: str | None = None  # A name that precedes all its ids, and is needless unless other files have others.
     sensor_table: pd.DataFrame | None = None
     times: Ints = field(default_factory=lambda: np.empty(0, dtype=np.int64))  # Milliseconds; in UTC if zoned.
+    left_out: Ints = field(default_factory=lambda: np.empty(0, dtype=np.int64))  # The times of misdated rows.
 
     def keep_rows(self, kept: NDArray[np.bool_]) -> None:
         """Once `times` are placed."""

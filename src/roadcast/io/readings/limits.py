@@ -47,11 +47,21 @@ def within_limits(blocks: list[Block], sensors: int, interval: int, context: Rea
             raise InputError(f"{problem} {excess}".strip(), "Correct or remove the rows of that time.")
         context.warn(f"{problem} It is left out, with any rows beyond it.")
         for block in blocks:
-            block.keep_rows(block.times > moment if early else block.times < moment)
+            kept = block.times > moment if early else block.times < moment
+            block.left_out = np.union1d(block.left_out, block.times[~kept])
+            block.keep_rows(kept)
         blocks = [block for block in blocks if len(block.times)]
     if excess:
         raise InputError(f"{blocks[0].place}: {excess}", "Give a longer --interval, or fewer files.")
     return blocks, times
+
+
+def without_strays(times: Ints, interval: int) -> Ints:
+    """Those of these sorted times that a forecast keeps, where the grid is within its limits."""
+    while stray := _stray_times(times, interval, too_large=False, forecasting=True):
+        gap, early = stray
+        times = times[gap + 1 :] if early else times[: gap + 1]
+    return times
 
 
 def _is_future(moment: int) -> bool:
