@@ -6,7 +6,7 @@ import torch
 
 from roadcast.core.forecast import Forecast
 from roadcast.core.readings import Quantity
-from roadcast.evaluation.tally import Tally
+from roadcast.evaluation.tally import Tally, Truth
 from roadcast.evaluation.thresholds import Thresholds
 from roadcast.prepare.kind import decide_kinds
 from tests.made_up import readings_of, speeds, task_of
@@ -27,8 +27,7 @@ def tally_of(forecast, truth, latest=None, batch=None, floor=0.5, kind="speed", 
     for rows in torch.arange(len(truth)).split(batch or len(truth)):
         tally.add(
             Forecast(forecast[rows], forecast[rows] - 1, forecast[rows] + 1),
-            truth[rows],
-            latest[rows],
+            Truth(truth[rows], latest[rows], tally.thresholds),
             {"hour": hours[rows]},
         )
     return tally

@@ -11,7 +11,7 @@ from roadcast.models.forecaster import Setup
 from roadcast.models.mixer.model import MixerConfig
 from roadcast.models.profile.days import Days, days_between
 from roadcast.models.profile.recent_days import RecentDays
-from roadcast.models.profile.statistics import TYPICAL
+from roadcast.models.profile.statistics import typical_in
 from roadcast.models.profile.usual import UsualProfile
 from roadcast.models.rolling import rolled
 from roadcast.models.series import Series
@@ -80,7 +80,7 @@ def test_a_week_ahead_keeps_a_real_profile_in_training_when_there_is_room_for_on
     series = series_of(np.tile(wave, 28), horizon=168)
     profile = UsualProfile(series.task, 1)
     profile.fit(series)
-    np.testing.assert_allclose(profile.held_out[:, 0, :, TYPICAL, 0], np.tile(wave, (4, 1)), rtol=1e-3)
+    np.testing.assert_allclose(typical_in(profile.held_out)[:, 0, :, 0], np.tile(wave, (4, 1)), rtol=1e-3)
 
 
 @pytest.mark.slow

@@ -11,7 +11,6 @@ from roadcast.models.conformal import Conformal
 from roadcast.models.forecaster import Setup
 from roadcast.models.mixer.model import MixerConfig
 from roadcast.models.predict import predict
-from roadcast.models.profile.statistics import TYPICAL
 from roadcast.models.series import Series
 from tests.made_up import MONDAY, readings_of, speeds, task_of
 
@@ -65,7 +64,7 @@ def test_a_refresh_on_a_few_days_finds_a_new_level(tmp_path):
     roadcast.train(table[: 24 * 21], model=SMALL, horizon=3, out=tmp_path / "run", **options)
     run = roadcast.train(table[24 * 21 :], from_run=tmp_path / "run", **options)
     profile = run.forecasters["mixer"].inner.profile
-    friday = profile.table[4, :, TYPICAL].mean(0) * (1 + profile.level_shift(profile.level_shift.next_day[None])[0])
+    friday = profile.typical[4].mean(0) * (1 + profile.level_shift(profile.level_shift.next_day[None])[0])
     np.testing.assert_allclose(friday, 600 * np.linspace(1, 2, 6) * level[-1], rtol=0.06)
 
 

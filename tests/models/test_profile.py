@@ -21,7 +21,7 @@ def typical_of(days, **options):
     task = task_of(3, 2)
     profile = UsualProfile(task, days.shape[2], **options)
     profile.fit(Series(readings_of(days.reshape(-1, days.shape[2])), task))
-    return profile.table[:, :, TYPICAL].numpy()
+    return profile.typical.numpy()
 
 
 def shift_after(readings, typical):
@@ -123,3 +123,19 @@ def test_level_shift_fades_in_use_and_comes_from_earlier_days_in_training():
     torch.manual_seed(0)
     assert (shift.train()(torch.full((50,), 103)) == 0).all()
     assert shift(torch.full((50,), 104)).unique().tolist() == pytest.approx([0, 0.225])
+
+
+@pytest.mark.parametrize("most_precise", [1, 10**9])
+def test_a_large_network_learns_its_later_days_from_tables_that_have_seen_none_of_them(monkeypatch, most_precise):
+    monkeypatch.setattr("roadcast.models.profile.usual._HELD_OUT_VALUES", 1)
+    monkeypatch.setattr("roadcast.models.profile.usual._MOST_PRECISE_VALUES", most_precise)
+    days = np.tile(PEAK, (16, 1, 2))
+    days[10:] *= 2
+    series = Series(readings_of(days.reshape(-1, 2)), task_of(3, 2))
+    updated, refitted = UsualProfile(series.task, 2), UsualProfile(series.task, 2)
+    updated.fit(series.until(10 * SLOTS))
+    updated.update(series)
+    refitted.fit(series)
+    assert all(torch.equal(each, refitted.state_dict()[name]) for name, each in updated.state_dict().items())
+    later = series.calendar[10 * SLOTS :].view(6, SLOTS, -1)
+    np.testing.assert_allclose(updated.train()(later, later[:, 0, DAY])[:, :, TYPICAL], days[:6], rtol=0.004)

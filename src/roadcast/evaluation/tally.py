@@ -15,9 +15,32 @@ from roadcast.evaluation.scores import Score, Scores
 from roadcast.evaluation.thresholds import Thresholds
 
 _MOST_FLOORED = 0.005  # With more of the readings near zero than this, MAPE would mostly measure the floor.
-_TERMS = ["count", "error", "absolute", "square", "relative", "floored", "truth", "truth_square"]
-_TERMS += ["covered", "width", "miss"]
+_TRUTH_TERMS = ["count", "floored", "truth", "truth_square"]
+_TERMS = [*_TRUTH_TERMS, "absolute", "error", "square", "relative", "width", "miss", "missed"]
 _FLOW_TERMS = ["geh", "geh_under_5"]
+_COUNT, _ABSOLUTE = _TERMS.index("count"), _TERMS.index("absolute")
+_CACHED_VALUES = 120_000  # The terms of so many readings stay in the processor's cache while they are summed.
+
+
+class Truth:
+    """A batch's readings `[window, step, node]`, prepared once for all the forecasts that are held against them.
+
+    `latest[window, node]` are the readings at the issue times. A row is one step of one window.
+    """
+
+    def __init__(self, values: Tensor, latest: Tensor, thresholds: Thresholds) -> None:
+        self.windows = len(values)
+        # All readings, those in congestion, and those at its onset, as `[row, part, node]` of ones and zeros.
+        parts = values.new_empty(*values.shape[:2], 3, values.shape[2])
+        observed, congested, onset = parts.unbind(2)
+        torch.eq(values, values, out=observed)
+        congested.copy_(thresholds.congested(values))
+        torch.mul(congested, (~(thresholds.congested(latest) | latest.isnan())).float()[:, None], out=onset)
+        self.parts, self.known = parts.flatten(0, 1), values.nan_to_num().flatten(0, 1)
+        self.divisor = self.known.clamp(min=thresholds.mape_floor)
+        floored = (self.divisor - self.known).sign_()
+        self.terms = torch.stack([self.parts[:, 0], floored, self.known, self.known.square()], dim=1)
+        self.sums = self.terms @ self.parts.mT
 
 
 class Tally:
@@ -29,40 +52,51 @@ class Tally:
         self.is_flow = quantity.kind not in ("speed", "occupancy")
         self.to_hourly = 1 if quantity.kind == "rate" else timedelta(hours=1) / task.interval
         self.terms = _TERMS + _FLOW_TERMS * self.is_flow
-        self.sensor_terms = slice(None) if by_sensor else slice(0, 3, 2)  # Else the count and the absolute error.
+        self.sensor_terms = range(len(self.terms)) if by_sensor else (_COUNT, _ABSOLUTE)
         # By step: for all readings, those in congestion, and those at its onset.
         self.by_step = torch.zeros(3, len(self.terms), task.horizon, dtype=torch.float64)
         self.by_sensor = torch.zeros(len(self.terms), len(thresholds.threshold), dtype=torch.float64)
         self.by_time: dict[str, dict[int, Tensor]] = defaultdict(dict)
 
-    def add(self, forecast: Forecast, truth: Tensor, latest: Tensor, groups: Mapping[str, Tensor]) -> None:
-        """A forecast, its `truth`, the `latest[window, node]` readings, and the groups that its times fall in.
-
-        Each of `groups` numbers the `[window, step]` by one grouping, such as the "hour" of the day.
-        """
+    def add(self, forecast: Forecast, truth: Truth, groups: Mapping[str, Tensor]) -> None:
+        """Each of `groups` numbers the `[window, step]` by one grouping, such as the "hour" of the day."""
         self.has_ranges = forecast.lower is not None
-        point, lower, upper = forecast if self.has_ranges else [forecast.point] * 3
-        observed, known = ~truth.isnan(), truth.nan_to_num()
-        error = point - known
-        absolute, miss = error.abs(), (lower - known).relu_() + (known - upper).relu_()
-        floor = self.thresholds.mape_floor
-        terms = [torch.ones_like(error), error, absolute, error.square(), absolute / known.clamp(min=floor)]
-        terms += [(floor - known).sign_().relu_(), known, known.square(), 1 - miss.sign(), upper - lower, miss]
-        if self.is_flow:
-            geh = (2 * self.to_hourly * error.square() / (point.clamp(min=0) + known).clamp(min=1e-9)).sqrt()
-            terms += [geh, (geh < 5).float()]
-        stacked = torch.stack(terms).mul_(observed.float())
-        congested, was_free = self.thresholds.congested(truth), ~(self.thresholds.congested(latest) | latest.isnan())
-        parts = torch.stack([observed, congested, congested & was_free[:, None]], dim=-1).float()
-        # Sums over the sensors of one window are short enough for single precision. All longer sums are double.
-        sums = (stacked.permute(1, 2, 0, 3) @ parts).cpu().double()
+        bounds = [part.flatten(0, 1) for part in (forecast if self.has_ranges else [forecast.point] * 3)]
+        (count, nodes), parts = truth.known.shape, []
+        size = max(1, _CACHED_VALUES // nodes) if truth.known.is_cpu else count
+        # Sums over one row's sensors, or one batch's rows, are short enough for single precision. Longer are double.
+        by_sensor = truth.known.new_zeros(len(self.sensor_terms), nodes)
+        for rows in (slice(first, first + size) for first in range(0, count, size)):
+            terms = self._terms(Forecast(*(part[rows] for part in bounds)), truth.known[rows], truth.divisor[rows])
+            parts.append(terms.transpose(0, 1) @ truth.parts[rows].mT)
+            every = [*truth.terms[rows].unbind(1), *terms]
+            for total, term in zip(by_sensor, self.sensor_terms, strict=True):
+                total += (every[term] * every[_COUNT]).sum(0)
+        sums = torch.cat([truth.sums, torch.cat(parts)], dim=1).cpu().double().unflatten(0, (truth.windows, -1))
         self.by_step += sums.sum(0).permute(2, 1, 0)
-        self.by_sensor[self.sensor_terms] += stacked[self.sensor_terms].sum(2).cpu().double().sum(1)
+        self.by_sensor[list(self.sensor_terms)] += by_sensor.cpu()
         for grouping, numbers in groups.items():
             distinct, places = numbers.flatten().cpu().unique(return_inverse=True)
-            totals = sums.new_zeros(len(distinct), len(terms)).index_add_(0, places, sums[..., 0].flatten(0, 1))
+            totals = sums.new_zeros(len(distinct), len(self.terms)).index_add_(0, places, sums[..., 0].flatten(0, 1))
             for number, total in zip(distinct.tolist(), totals, strict=True):
                 self.by_time[grouping][number] = self.by_time[grouping].get(number, 0) + total
+
+    def _terms(self, forecast: Forecast, known: Tensor, divisor: Tensor) -> Tensor:
+        """`[term, row, node]`: those that depend on the forecast."""
+        point, lower, upper = forecast
+        terms = known.new_empty(len(self.terms) - len(_TRUTH_TERMS), *known.shape)
+        absolute, error, square, relative, width, miss, missed, *of_flows = terms
+        torch.abs(torch.sub(point, known, out=error), out=absolute)
+        torch.mul(error, error, out=square)
+        torch.div(absolute, divisor, out=relative)
+        torch.sub(upper, lower, out=width)
+        torch.sub(lower, known, out=miss).relu_().add_((known - upper).relu_())
+        torch.sign(miss, out=missed)
+        if self.is_flow:
+            geh, is_close = of_flows
+            torch.sqrt(2 * self.to_hourly * square / (point.clamp(min=0) + known).clamp_(min=1e-9), out=geh)
+            torch.lt(geh, 5, out=is_close)
+        return terms
 
     @property
     def floored_share(self) -> float:
@@ -77,7 +111,9 @@ class Tally:
             steps=[self._score(step) for step in self.by_step[0].T],
             congestion=congestion,
             onset=onset,
-            sensor_mae=[total / count if count else None for count, _, total in self.by_sensor[:3].T.tolist()],
+            sensor_mae=[
+                total / count if count else None for count, total in self.by_sensor[[_COUNT, _ABSOLUTE]].T.tolist()
+            ],
             hour_mae=[hours[hour].mae if hour in hours else None for hour in range(24)],
             days=[self._score(day.sum(1)) for day in days if 1 < len(days) < self.task.horizon],
         )
@@ -88,7 +124,7 @@ class Tally:
         return {number: self._score(groups[number]) for number in sorted(groups)}
 
     def _score(self, sums: Tensor) -> Score:
-        if (count := int(sums[0])) == 0:
+        if (count := int(sums[_COUNT])) == 0:
             return Score(count=0)
         mean = dict(zip(self.terms, (sums / count).tolist(), strict=True))
         variance = mean["truth_square"] - mean["truth"] ** 2
@@ -104,7 +140,7 @@ class Tally:
             accuracy=1 - math.sqrt(mean["square"] / mean["truth_square"]) if mean["truth_square"] else None,
             r2=1 - mean["square"] / variance if varies else None,
             explained_variance=1 - (mean["square"] - mean["error"] ** 2) / variance if varies else None,
-            coverage=mean["covered"] if self.has_ranges else None,
+            coverage=(count - float(sums[self.terms.index("missed")])) / count if self.has_ranges else None,
             width=mean["width"] if self.has_ranges else None,
             interval_score=mean["width"] + 2 / (1 - self.task.level) * mean["miss"] if self.has_ranges else None,
         )

@@ -7,6 +7,7 @@ from datetime import date, timedelta
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from pydantic_core import to_json
 
 from roadcast.core.arrays import Arrays
@@ -45,7 +46,14 @@ def _format_2(kind: str, manifest: Manifest, arrays: Arrays) -> tuple[Manifest, 
     arrays |= _protection(manifest, arrays)
     for old, new in _RENAMED_IN_FORMAT_2.items():
         arrays = {re.sub(old, new, name): array for name, array in arrays.items()}
-    return manifest, arrays | _rolling_state(manifest, arrays)
+    tables = {name: _curves(table) for name, table in arrays.items() if name.endswith("inner.profile.table")}
+    return manifest, arrays | _rolling_state(manifest, arrays) | tables
+
+
+def _curves(table: NDArray[np.float32]) -> NDArray[np.float32]:
+    """From a profile `[day type, slot, statistic, node]`, which repeated three statistics for the days of a kind."""
+    by_kind = table[[0, 5, 6], :, :3].transpose(0, 2, 1, 3)
+    return np.concatenate([*by_kind, table[:, :, 3]])
 
 
 def _rolling_state(manifest: Manifest, arrays: Arrays) -> Arrays:

@@ -1,7 +1,5 @@
 """Ranges around any forecaster, calibrated on validation windows by split conformal prediction, and then online."""
 
-import itertools
-import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Self
@@ -12,14 +10,16 @@ from torch import Tensor, nn
 
 from roadcast.core.calendar import day_slot
 from roadcast.core.forecast import Forecast
+from roadcast.core.progress import with_progress
 from roadcast.core.readings import Rows
 from roadcast.core.sampling import thinned
 from roadcast.evaluation.thresholds import Thresholds
+from roadcast.models.calibration import Widths, asymmetric_factors, conformal_factors
 from roadcast.models.forecaster import Forecaster, Setup
 from roadcast.models.gaps import carried_forward, windows
 from roadcast.models.inputs import Inputs, last_steps
 from roadcast.models.predict import batches_of
-from roadcast.models.profile.days import Day, Rolling
+from roadcast.models.profile.days import Day, Rolling, observed
 from roadcast.models.rolling import Replay
 from roadcast.models.series import Series
 from roadcast.models.tracking import tracked
@@ -27,12 +27,9 @@ from roadcast.models.tracking import tracked
 _CALIBRATION_VALUES = 3_000_000
 _WIDTH_SAMPLES = 40_000
 _SILENT_STEPS = 3  # A sensor without a reading in this many steps gets the ranges of a silent one.
-_JAM_SIDE_SHARES = (0.5, 0.4, 0.3, 0.25)  # Of the misses; the first that is enough is taken.
 _NEW_REACH = 15
-_SINGLE_STEPS = 12
 _NEW_DAYS = 2  # A sensor is new until it has reported on so many days.
 _WIDTH_DAYS = 14
-_FEWEST_WINDOWS = 40  # With fewer, a step sees too few times of day, and borrows from the steps around it.
 _SILENCED_SHARE = 5  # One sensor in so many is silenced at a time, to calibrate those ranges.
 
 
@@ -98,7 +95,7 @@ class Conformal(Forecaster, Rolling):
         shown = inputs if self.takes_stretches else inputs.oldest(len(self.inner.lags))
         if has_new := torch.compiler.is_exporting() or self.is_new.any():
             shown = shown._replace(readings=shown.readings.masked_fill(self.is_new[:, None], torch.nan))
-        point, below, above = self._widths(self.inner(shown))
+        point, below, above = _widths(self.inner(shown), self.typical_error)
         below, above, steps = below * self.widening, above * self.widening, min(_SILENT_STEPS, self.lookback)
         silent = windows(target[:, lags - steps :].isnan().float(), steps).amin(1, keepdim=True)
         lower_factor, upper_factor = (live + silent * (quiet - live) for live, quiet, _ in self.factors.unbind(1))
@@ -117,42 +114,49 @@ class Conformal(Forecaster, Rolling):
         point, lower, upper = torch.minimum(torch.maximum(bounds, floor), self.ceiling)
         return Forecast(point, torch.where(unknown, floor, lower), torch.maximum(upper, unknown * self.high))
 
-    def _widths(self, output: Forecast) -> tuple[Tensor, Tensor, Tensor]:
-        point = output.point
-        if output.lower is None:
-            return point.clamp(min=0), self.typical_error, self.typical_error
-        floor = 0.02 * self.typical_error
-        return point.clamp(min=0), point - output.lower + floor, output.upper - point + floor
-
     def calibrate(self, series: Series, issues: Rows, thresholds: Thresholds) -> None:
-        """Set the factors so that the task's share of these windows' readings is covered."""
-        nodes = len(self.typical_error)
-        most = series.windows_within(_CALIBRATION_VALUES // min(12, self.task.horizon), fewest=48)
-        issues = thinned(issues, most, run=4 if most >= 200 else 1)
-        replay = self._inner_replay(series)
-        output = Forecast.joined([replay(batch, self.is_new) for batch in batches_of(issues, series)])
-        truth = series.targets(issues).masked_fill(self.is_new, torch.nan)
-        errors = (output.point.clamp(min=0) - truth).abs()
-        overall = errors.nanmean().nan_to_num().clamp(min=1e-6)
-        self.typical_error.copy_(errors.nanmean((0, 1)).nan_to_num(float(overall)) + 0.05 * overall)
-        recent = series.values_at(issues[:, None] - np.arange(_SILENT_STEPS))[..., 0]
-        live = truth.masked_fill(recent.isnan().all(1, keepdim=True), torch.nan)
-        self.factors[0] = self._asymmetric_factors(output, live, thresholds.congested(live), thresholds.is_speed)
-        last = recent[:, :1].expand_as(truth)
-        width = last + self.typical_error
-        self.factors[2] = self._factors(Forecast(last, last - width, last + width), truth)
+        """Set the factors so that the task's share of these windows' readings is covered.
 
-        outputs, truths, replay = [], [], self._inner_replay(series)
-        for turn, batch in enumerate(np.array_split(issues, min(len(issues), 2 * _SILENCED_SHARE))[::2]):
-            # Sensors take turns by their error, which keeps the result independent of their numbering.
-            rank = self.typical_error.argsort().argsort()
-            silenced = rank % _SILENCED_SHARE == turn % min(nodes, _SILENCED_SHARE)
-            for part in batches_of(batch, series):
-                outputs.append(replay(part, silenced | self.is_new))
-                truths.append(series.targets(part).masked_fill(~silenced | self.is_new, torch.nan))
-        self.factors[1] = self._factors(Forecast.joined(outputs), torch.cat(truths))
+        All sensors share them, so a large network's come from a sample of its sensors.
+        """
+        nodes, horizon, level = len(self.typical_error), self.task.horizon, self.task.level
+        most = series.windows_within(_CALIBRATION_VALUES // min(12, horizon), fewest=48)
+        issues = thinned(issues, most, run=4 if most >= 200 else 1)
+        sample = torch.from_numpy(thinned(np.arange(nodes), _CALIBRATION_VALUES // (len(issues) * horizon)))
+        sample, totals = sample.to(self.is_new.device), self.typical_error.new_zeros(2, nodes)
+        replay, outputs, readings = self._inner_replay(series), [], []
+        for batch in with_progress("Calibrating the ranges", batches_of(issues, series)):
+            output, truth = replay(batch, self.is_new), series.targets(batch) + _blank(self.is_new)
+            errors = (output.point.clamp(min=0) - truth).abs_()
+            totals += torch.stack([errors.nansum((0, 1)), observed(errors).sum((0, 1))])
+            recent = series.values_at(batch[:, None] - np.arange(_SILENT_STEPS))[..., 0]
+            live = truth + _blank(recent.isnan().all(1, keepdim=True))
+            outputs.append(output.map(lambda part: part[..., sample]))
+            readings.append([part[..., sample] for part in (truth, live, thresholds.congested(live), recent[:, :1])])
+        truth, live, jammed, last = (torch.cat(parts) for parts in zip(*readings, strict=True))
+        overall = (totals[0].sum() / totals[1].sum()).nan_to_num().clamp(min=1e-6)
+        self.typical_error.copy_((totals[0] / totals[1]).nan_to_num(float(overall)) + 0.05 * overall)
+        typical_error = self.typical_error[sample]
+        widths = _widths(Forecast.joined(outputs), typical_error)
+        self.factors[0] = asymmetric_factors(widths, live, level, jammed, thresholds.is_speed)
+        self.factors[1] = self._silent_factors(series, issues, sample)
         if output.lower is None:
             self.factors[1] = self.factors[:2].amax(0)
+        width = last + typical_error
+        repeated = _widths(Forecast(last, last - width, last + width), typical_error)
+        self.factors[2] = conformal_factors(repeated, truth, level)
+
+    def _silent_factors(self, series: Series, issues: Rows, sample: Tensor) -> Tensor:
+        # Sensors take turns by their error, which keeps the result independent of their numbering.
+        rank, outputs, truths, replay = self.typical_error.argsort().argsort(), [], [], self._inner_replay(series)
+        turns = np.array_split(issues, min(len(issues), 2 * _SILENCED_SHARE))[::2]
+        for turn, rows in with_progress("Calibrating the ranges of silent sensors", enumerate(turns)):
+            silenced = rank % _SILENCED_SHARE == turn % min(len(rank), _SILENCED_SHARE)
+            for batch in batches_of(rows if len(sample) == len(rank) else thinned(rows, 2), series):
+                outputs.append(replay(batch, silenced | self.is_new).map(lambda part: part[..., sample]))
+                truths.append((series.targets(batch) + _blank(~silenced | self.is_new))[..., sample])
+        widths = _widths(Forecast.joined(outputs), self.typical_error[sample])
+        return conformal_factors(widths, torch.cat(truths), self.task.level)
 
     @contextmanager
     def widths_kept(self, series: Series, issues: Rows) -> Iterator[None]:
@@ -161,7 +165,7 @@ class Conformal(Forecaster, Rolling):
         Its quantiles close in on days that it has seen, and no unseen ones are left to calibrate them again.
         """
         days = series.days_after(issues)
-        issues = thinned(issues[days > days[-1] - _WIDTH_DAYS], series.windows_within(_WIDTH_SAMPLES, fewest=24))
+        issues = thinned(issues[days > days[-1] - _WIDTH_DAYS], series.windows_within(_WIDTH_SAMPLES, fewest=8))
         new = self.is_new.clone()  # These are about to get scales of their own.
         before = self._mean_log_widths(series, issues, new)
         yield
@@ -170,49 +174,21 @@ class Conformal(Forecaster, Rolling):
     def _mean_log_widths(self, series: Series, issues: Rows, left_out: Tensor) -> Tensor:
         """`[side]`."""
         replay = self._inner_replay(series)
-        widths = (self._widths(replay(batch, left_out))[1:] for batch in batches_of(issues, series))
-        return torch.cat([torch.stack(sides)[..., ~left_out].log().flatten(1) for sides in widths], dim=1).mean(1)
-
-    def _asymmetric_factors(self, output: Forecast, truth: Tensor, jammed: Tensor, jams_are_low: bool) -> Tensor:
-        """Misses cost most in a jam, so they are moved to the other side until jams too are covered at the level."""
-        point, below, above = self._widths(output)
-        for share in _JAM_SIDE_SHARES:
-            factors = self._factors(output, truth, share if jams_are_low else 1 - share)
-            lower, upper = factors.to(point.device)
-            covered = (truth >= point - lower * below) & (truth <= point + upper * above)
-            if covered[jammed].sum() >= self.task.level * jammed.sum():
-                break
-        return factors
-
-    def _factors(self, output: Forecast, truth: Tensor, share_below: float = 0.5) -> Tensor:
-        """`[side, step, 1]`: conformal quantiles of the errors, in widths, that leave that share of misses below."""
-        point, below, above = self._widths(output)
-        sides = torch.stack([(point - truth) / below, (truth - point) / above]).cpu().numpy()
-        tails = (1 - self.task.level) * np.array([share_below, 1 - share_below])
-        around = math.ceil(_FEWEST_WINDOWS / len(truth)) - 1
-        edges = _step_groups(self.task.horizon)
-        spans = [slice(max(0, first - around), stop + around) for first, stop in itertools.pairwise(edges)]
-        factors = [
-            [_upper_quantile(side[:, span], side, tail) for span in spans]
-            for side, tail in zip(sides, tails, strict=True)
-        ]
-        return torch.tensor(factors).clamp(min=0).repeat_interleave(torch.tensor(edges).diff(), dim=1)[..., None]
+        totals = self.typical_error.new_zeros(2, len(left_out))
+        for batch in with_progress("Measuring the ranges", batches_of(issues, series)):
+            point, *sides = _widths(replay(batch, left_out), self.typical_error)
+            totals += torch.stack([side.log().expand_as(point).mean(1).sum(0) for side in sides])
+        return totals[:, ~left_out].mean(1) / len(issues)
 
 
-def _step_groups(horizon: int) -> list[int]:
-    """The edges of the groups of steps that share a factor. The further ahead, the more alike their errors are."""
-    edges = list(range(min(horizon, _SINGLE_STEPS) + 1))
-    while edges[-1] < horizon:
-        edges.append(min(horizon, round(edges[-1] * 1.5)))
-    return edges
+def _widths(output: Forecast, typical_error: Tensor) -> Widths:
+    point = output.point
+    if output.lower is None:
+        return Widths(point.clamp(min=0), typical_error, typical_error)
+    floor = 0.02 * typical_error
+    return Widths(point.clamp(min=0), point - output.lower + floor, output.upper - point + floor)
 
 
-def _upper_quantile(scores: np.ndarray, fallback: np.ndarray, tail: float) -> float:
-    """The ⌈(n + 1)(1 − tail)⌉-th smallest of the n known scores, or of the fallback's if there are none."""
-    known = scores[~np.isnan(scores)]
-    if len(known) == 0:
-        known = fallback[~np.isnan(fallback)]
-    if len(known) == 0:
-        return 1.0
-    rank = min(len(known), math.ceil((len(known) + 1) * (1 - tail))) - 1
-    return float(np.partition(known, rank)[rank])
+def _blank(mask: Tensor) -> Tensor:
+    """What makes values missing where the mask is True, when it is added to them."""
+    return torch.where(mask, torch.nan, 0.0)

@@ -40,7 +40,7 @@ def predict(forecaster: Forecaster, series: Series, issues: Rows, silenced: Tens
     parts = []
     for some in chunks(starts, max(1, _windows_at_once(series) // stretch)):
         inputs = series.inputs(some, forecaster.lags, stretch)
-        if silenced is not None:
+        if silenced is not None and silenced.any():
             inputs.readings[:, :, silenced] = torch.nan
         parts.append(forecaster(inputs))
     forecasts = Forecast.joined(parts)

@@ -49,7 +49,7 @@ from roadcast.runs.short_history import PRETRAINED_DEFAULTS, PRETRAINED_SHARE, p
 from roadcast.runs.warm_start import improve
 
 log = logging.getLogger(__name__)
-_VALIDATION_SAMPLES, _FEWEST_VALIDATION_WINDOWS = 1_000_000, 64
+_VALIDATION_SAMPLES, _FEWEST_VALIDATION_WINDOWS = 500_000, 64
 _TEST_VALUES, _FEWEST_TEST_WINDOWS = 30_000_000, 8
 _FINAL_SHARE = 0.15  # Of the budget, for the pass that includes the validation days.
 _TEST_SHARE = 0.06  # And for the one that includes the test days, once they are scored.
@@ -188,7 +188,8 @@ class _Stages:
         """Profiles and ranges follow these days as they would in use, each day only once it has been forecast."""
         if not len(self.split.test):
             return None
-        self.model.finish()
+        if not self.learns_test_days:
+            self.model.finish()
         replays = predictors(self.forecasters, whole)
         self.outlooks = OutlookCollector(whole.readings, whole.task.horizon, self.test_issues, [collector.chosen])
 

@@ -11,7 +11,7 @@ from torch import Tensor
 from roadcast.config.cleaning import CleanOptions
 from roadcast.config.run import Config
 from roadcast.config.training import TrainingOptions
-from roadcast.core.calendar import DAY_KINDS, KIND_OF_TYPE, day_kind
+from roadcast.core.calendar import DAY_KINDS, day_kind
 from roadcast.core.durations import format_duration
 from roadcast.core.errors import InputError, listed
 from roadcast.engine.loop import learned_state
@@ -86,8 +86,7 @@ def _blend_profiles(forecaster: Conformal, earlier: Conformal, source: Tensor, s
         if isinstance(module, DailyAverage) and isinstance(old, DailyAverage):
             module.table.lerp_(old.table[..., source].to(device), old_share[:, None].to(device))
         elif isinstance(module, UsualProfile) and isinstance(old, UsualProfile):
-            for table in (module.table, module.held_out):
-                table.lerp_(old.table[..., source].to(device), old_share[list(KIND_OF_TYPE), None, None].to(device))
+            module.blend(old.table[..., source].to(device), old_share.to(device))
             if not module.has_rolled:
                 module.measure_level_shift(series, was_seen | module.tells_weekdays_apart)
         if isinstance(module, DailyAverage | UsualProfile) and isinstance(old, DailyAverage | UsualProfile):

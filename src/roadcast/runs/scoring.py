@@ -10,11 +10,12 @@ from torch import Tensor
 
 from roadcast.core.calendar import DAY, MINUTE, day_of_week
 from roadcast.core.forecast import Forecast
+from roadcast.core.progress import with_progress
 from roadcast.core.readings import Rows
 from roadcast.core.task import Task
 from roadcast.evaluation.control_scores import ControlScores
 from roadcast.evaluation.scores import Evaluation, Score, Scores
-from roadcast.evaluation.tally import Tally
+from roadcast.evaluation.tally import Tally, Truth
 from roadcast.evaluation.thresholds import Thresholds
 from roadcast.models.conformal import Conformal
 from roadcast.models.predict import batches_of
@@ -43,13 +44,13 @@ def evaluate(
     """`series` holds the truth. `on_batch` sees each one's name, rows and forecasts."""
     task, series = series.task, series.as_read()
     tallies = {name: Tally(task, series.readings.quantities[0], thresholds, by == "sensor") for name in rivals}
-    for batch in batches_of(issues, series):
-        truth, latest = series.targets(batch), series.values_at(batch)[..., 0]
+    for batch in with_progress(f"Scoring the {part} windows", batches_of(issues, series)):
+        truth = Truth(series.targets(batch), series.values_at(batch)[..., 0], thresholds)
         ahead = series.calendar_at(batch[:, None] + range(1, task.horizon + 1)).cpu()
         groups = {str(each): _group_numbers(each, ahead) for each in {"hour", by or "hour"} - {"sensor"}}
         for name, predictor in rivals.items():
             forecast = predictor(batch)
-            tallies[name].add(forecast, truth, latest, groups)
+            tallies[name].add(forecast, truth, groups)
             if on_batch:
                 on_batch(name, batch, forecast)
     first, last = (time.isoformat() for time in series.readings.times_of(issues[[0, -1]]))

@@ -14,7 +14,7 @@ from roadcast.models.mixer.network import dropout_mask, sensor_dropout
 from roadcast.models.mixer.outages import with_outages
 from roadcast.models.mixer.settings import MixerSettings
 from roadcast.models.profile.days import Day, Days, Rolling
-from roadcast.models.profile.statistics import TYPICAL
+from roadcast.models.profile.statistics import TYPICAL, typical_in
 from roadcast.models.profile.usual import UsualProfile
 from roadcast.models.series import Series
 
@@ -86,15 +86,15 @@ class DayAheadMixer(Forecaster, Rolling):
         self.finish()
         self.profile.fit(longer)
         days, profile = Days(longer), self.profile
-        self.maker.recent.fit(days, profile.held_out[profile.table_of_day, days.types, :, TYPICAL])
+        self.maker.recent.fit(days, typical_in(profile.held_out)[profile.table_of_day, days.types].float())
         self._measure_means()
 
     def _measure_means(self) -> None:
-        means = self.profile.table[:, :, TYPICAL].mean((0, 1))
+        means = self.profile.typical.mean((0, 1))
         self.maker.sensor_mean = means.clamp(min=1e-3 * float(means.mean()) + 1e-6)
 
     def fold(self, day: Day) -> None:
-        self.maker.recent.add(day, self.profile.table[day.type, :, TYPICAL])
+        self.maker.recent.add(day, self.profile.typical[day.type])
         self._measure_means()
 
     def finish(self) -> None:

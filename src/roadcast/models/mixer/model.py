@@ -138,7 +138,7 @@ class Mixer(Forecaster, Rolling):
     def update(self, longer: Series) -> None:
         if self.unseen.any():
             self._fit_scales(longer, self.unseen)
-        self.profile.fit(longer)
+        self.profile.update(longer)
 
     def fold(self, day: Day) -> None:
         """A new sensor gets its scales from its first day."""

@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 from roadcast.core.calendar import DAY_KINDS, MINUTE, day_kind
 from roadcast.core.task import Task
-from roadcast.models.profile.days import Day, Days, Rolling, counted, first_known, slot_count, slot_minutes
+from roadcast.models.profile.days import Day, Days, Rolling, counted, first_known, remembered, slot_count, slot_minutes
 from roadcast.models.series import Series
 
 
@@ -20,13 +20,13 @@ class DailyAverage(Rolling):
 
     def fit(self, series: Series) -> None:
         days = Days(series)
-        for nodes in days.chunks:
-            cube = days.cube(nodes)
-            fallback = days.fallback(cube)
-            self.counts[..., nodes] = days.counts(cube)
-            for kind in range(DAY_KINDS):
-                own, similar = cube[days.kinds == kind], cube[(days.kinds > 0) == (kind > 0)]
-                self.table[kind, :, nodes] = first_known(own.nanmean(0), similar.nanmean(0), fallback)
+        sums, counts = days.totals()
+        fallback = days.fallback(sums.sum(0) / counts.sum(0))
+        self.counts.copy_(remembered(counts))
+        for kind in range(DAY_KINDS):
+            similar = slice(1, None) if kind else slice(0, 1)
+            means = sums[kind] / counts[kind], sums[similar].sum(0) / counts[similar].sum(0)
+            self.table[kind] = first_known(*means, fallback)
 
     def fold(self, day: Day) -> None:
         # A sensor's first reading at a time of day stands for every kind of day.

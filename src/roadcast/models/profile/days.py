@@ -10,13 +10,14 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from roadcast.core.calendar import DAY, KIND_OF_TYPE, MINUTE, MINUTES_A_DAY, day_type
+from roadcast.core.calendar import DAY, DAY_KINDS, KIND_OF_TYPE, MINUTE, MINUTES_A_DAY, day_type
 from roadcast.core.readings import Rows
 from roadcast.core.task import Task
 from roadcast.models.series import Series
 
 _CHUNK_VALUES = 4_000_000
-_WIDEST_CHUNK = 512  # The sensors of a chunk are all compared with each other.
+# The sensors of a chunk are all compared with each other, so a network that is too large for one is cut small.
+_WIDEST_CHUNK, _NARROW_CHUNK = 512, 128
 LEAST_OF_A_DAY = 0.25  # A day with readings in a smaller share of its steps tells too little.
 # A profile is a plain mean until it holds so many working days, Saturdays or Sundays. Then it starts to forget.
 MEMORY = (24, 8, 8)
@@ -33,14 +34,23 @@ def slot_count(task: Task) -> int:
 def first_known(*choices: Tensor) -> Tensor:
     result = choices[0]
     for choice in choices[1:]:
+        if not result.sum().isnan():
+            break
         result = torch.where(result.isnan(), choice, result)
     return result
 
 
+def observed(values: Tensor) -> Tensor:
+    """1 where there is a value, and 0 for NaN. Written straight to floats, it is several times quicker than a mask."""
+    return torch.eq(values, values, out=torch.empty_like(values))
+
+
 def _cell_means(values: Tensor, cells: Tensor, count: int) -> Tensor:
     """`[cell, node]` from `[row, node]`. Rows share a cell when the clocks go back, or are under a minute apart."""
+    if (cells.diff() > 0).all():
+        return values.new_full((count, values.shape[1]), torch.nan).index_copy_(0, cells, values)
     empty = values.new_zeros(count, values.shape[1])
-    return empty.index_add(0, cells, values.nan_to_num()) / empty.index_add(0, cells, (~values.isnan()).float())
+    return empty.index_add(0, cells, values.nan_to_num()) / empty.index_add(0, cells, observed(values))
 
 
 class Days:
@@ -55,23 +65,38 @@ class Days:
         self.types = torch.zeros(self.count, dtype=torch.int64).index_put_((self.day,), day_type(calendar))
         self.kinds = torch.tensor(KIND_OF_TYPE)[self.types]
         sample = series.values[:: max(1, series.values.numel() // _CHUNK_VALUES), :, 0]
-        self.overall_mean = sample.nanmean().nan_to_num().cpu()
-        width = min(_WIDEST_CHUNK, max(1, _CHUNK_VALUES // len(series)))
-        self.chunks = [slice(first, first + width) for first in range(0, series.values.shape[1], width)]
+        self.overall_mean = (sample.nansum() / observed(sample).sum()).nan_to_num().cpu()
+        nodes = series.values.shape[1]
+        width = min(nodes if nodes <= _WIDEST_CHUNK else _NARROW_CHUNK, max(1, _CHUNK_VALUES // len(series)))
+        self.chunks = [slice(first, first + width) for first in range(0, nodes, width)]
 
     def cube(self, nodes: slice) -> Tensor:
         values, cells = self.series.values[:, nodes, 0].cpu(), self.day * self.slots + self.slot
         return _cell_means(values, cells, self.count * self.slots).unflatten(0, (self.count, self.slots))
 
-    def fallback(self, cube: Tensor) -> Tensor:
-        """`[slot, node]` for a kind of day that was never seen: all days, else the sensor's or the network's mean."""
-        by_slot = cube.nanmean(0)
+    def totals(self) -> tuple[Tensor, Tensor]:
+        """`[kind of day, slot, node]`: the sums of all days' readings, and how many there are."""
+        sums, counts = torch.zeros(2, DAY_KINDS, self.slots, self.series.values.shape[1])
+        for day, kind in enumerate(self.kinds):
+            rows = (self.day == day).nonzero()[:, 0]
+            values = self.series.values.index_select(0, rows.to(self.series.values.device))[..., 0].cpu()
+            means = _cell_means(values, self.slot[rows], self.slots)
+            counts[kind] += observed(means)
+            sums[kind] += means.nan_to_num_()
+        return sums, counts
+
+    def fallback(self, by_slot: Tensor) -> Tensor:
+        """`[slot, node]` for a kind of day that was never seen: all days' mean, else the sensor's or the network's."""
         return first_known(by_slot, by_slot.nanmean(0), self.overall_mean)
 
     def counts(self, cube: Tensor) -> Tensor:
         """`[kind of day, slot, node]`: the days with a reading, up to the `MEMORY`."""
-        seen = ~cube.isnan()
-        return torch.stack([seen[self.kinds == kind].sum(0).clamp(max=most) for kind, most in enumerate(MEMORY)]).byte()
+        return remembered(cube.new_zeros(DAY_KINDS, *cube.shape[1:]).index_add_(0, self.kinds, observed(cube)))
+
+
+def remembered(counts: Tensor) -> Tensor:
+    """`counts[kind of day, slot, node]` of days, up to the `MEMORY`."""
+    return counts.clamp(max=counts.new_tensor(MEMORY)[:, None, None]).byte()
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,7 +116,7 @@ class Day:
     @property
     def reporting(self) -> Tensor:
         """The sensors that have enough readings to count for this day."""
-        return (~self.values.isnan()).float().mean(0) >= LEAST_OF_A_DAY
+        return observed(self.values).mean(0) >= LEAST_OF_A_DAY
 
 
 def days_between(series: Series, first: int, stop: int) -> Iterator[Day]:
@@ -102,7 +127,7 @@ def days_between(series: Series, first: int, stop: int) -> Iterator[Day]:
         rows = np.flatnonzero(numbers == number)
         slots = calendar[rows, MINUTE] // slot_minutes(task)
         values = _cell_means(series.values[rows, :, 0], slots, slot_count(task))
-        if (~values.isnan()).any(1).float().mean() >= LEAST_OF_A_DAY:
+        if observed(values).amax(1).mean() >= LEAST_OF_A_DAY:
             yield Day(series, rows, number, int(day_type(calendar[rows[0]])), values)
 
 

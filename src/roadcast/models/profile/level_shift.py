@@ -4,6 +4,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from roadcast.models.profile.days import observed
+
 _REMEMBERED_DAYS = 10
 _HALF_LIFE = 2.0  # Days, of a day's weight in the median.
 _PRIOR_DAYS = 0.25  # The median also counts a shift of zero, with this weight, so a few readings cannot set it.
@@ -63,10 +65,10 @@ class LevelShift(nn.Module):
 
 def still_shown(shift: Tensor, readings: Tensor, typical: Tensor) -> Tensor:
     """As much of `shift[batch, node]` as a window's `readings[batch, time, node]` still show. Roadworks also end."""
-    observed = 1 - readings.isnan().float()
-    shown = readings.nan_to_num().sum(1) / (typical * observed).sum(1).clamp(min=1e-6) - 1
+    is_read = 1 - readings.isnan().float()
+    shown = readings.nan_to_num().sum(1) / (typical * is_read).sum(1).clamp(min=1e-6) - 1
     shown = torch.minimum(torch.maximum(_LENIENCE * shown, shift.clamp(max=0)), shift.clamp(min=0))
-    evidence = (5 * observed.mean(1)).clamp(max=1)
+    evidence = (5 * is_read.mean(1)).clamp(max=1)
     return shift + evidence * (shown - shift)
 
 
@@ -75,7 +77,7 @@ def day_levels(readings: Tensor, typical: Tensor) -> tuple[Tensor, Tensor]:
 
     Both inputs are `[day, slot, node]`. It is a median, so that a jam does not pass for a shift.
     """
-    expected = typical.clamp(min=0) * ~readings.isnan()
+    expected = typical.clamp(min=0) * observed(readings)
     shares = (readings / typical.clamp(min=1e-6) - 1).nan_to_num().clamp(-1, 1)
     levels, volumes = _weighted_median(shares.mT, expected.mT), expected.sum(1)
     return levels, volumes * ((expected * (readings == 0)).sum(1) <= _MOST_ZEROS * volumes)
@@ -89,6 +91,7 @@ def _shift_of(levels: Tensor, weights: Tensor) -> Tensor:
 
 def _weighted_median(values: Tensor, weights: Tensor) -> Tensor:
     """Over the last axis."""
-    ordered, order = values.sort()
+    order = torch.from_numpy(values.cpu().contiguous().numpy().argsort()).to(values.device)  # Quicker than torch's.
     totals = weights.gather(-1, order).cumsum(-1)
-    return ordered.gather(-1, (totals < totals[..., -1:] / 2).sum(-1, keepdim=True))[..., 0]
+    middle = torch.searchsorted(totals, totals[..., -1:] / 2)
+    return values.gather(-1, order.gather(-1, middle))[..., 0]

@@ -1,14 +1,25 @@
-"""The profile's table `[day type, slot, statistic, node]`: made from many days at once, and moved on by one more."""
+"""The profile's table `[curve, slot, node]`: made from many days at once, and moved on by one more.
 
+Its curves are the median, mean and spread of each kind of day, and then the typical day of each day type.
+"""
+
+import numpy as np
 import torch
 from torch import Tensor
 
-from roadcast.core.calendar import DAY_KINDS, KIND_OF_TYPE, MINUTES_A_DAY
-from roadcast.models.profile.days import Day, Days, first_known
+from roadcast.core.calendar import DAY_KINDS, DAY_TYPES, KIND_OF_TYPE, MINUTES_A_DAY
+from roadcast.models.profile.days import Day, Days, first_known, observed
 from roadcast.models.profile.typical import typical_days
 
 MEDIAN, MEAN, SPREAD, TYPICAL = range(4)
 STATISTICS = 4
+_KIND_CURVES = DAY_KINDS * TYPICAL
+CURVES = _KIND_CURVES + DAY_TYPES
+# By day type and statistic.
+CURVE_OF = [
+    [*range(kind * TYPICAL, (kind + 1) * TYPICAL), _KIND_CURVES + type_] for type_, kind in enumerate(KIND_OF_TYPE)
+]
+KIND_OF_CURVE = [curve // TYPICAL for curve in range(_KIND_CURVES)] + list(KIND_OF_TYPE)
 
 _FEWEST_DAYS_OF_A_KIND = 2
 _ODD_SPREADS = 2.0  # In the typical day, a reading counts as if it lay at most this far from the usual.
@@ -23,45 +34,53 @@ def smoothing_slots(slots: int) -> int:
     return _SMOOTHING_MINUTES * slots // MINUTES_A_DAY
 
 
+def typical_in(table: Tensor) -> Tensor:
+    """A view `[..., day type, slot, node]` of one table or of several."""
+    return table[..., _KIND_CURVES:, :, :]
+
+
+def _by_kind(table: Tensor) -> Tensor:
+    """A view `[kind of day, statistic, slot, node]` of the median, mean and spread."""
+    return table[:_KIND_CURVES].unflatten(0, (DAY_KINDS, TYPICAL))
+
+
 def table_of(cube: Tensor, days: Days, denoise: bool) -> Tensor:
     """From `cube[day, slot, node]`."""
-    fallback, smoothing = days.fallback(cube), smoothing_slots(days.slots)
-    table = cube.new_empty(DAY_KINDS, days.slots, STATISTICS, cube.shape[2])
+    fallback, smoothing = days.fallback(cube.nansum(0) / observed(cube).sum(0)), smoothing_slots(days.slots)
+    table, calm_means = cube.new_empty(CURVES, *cube.shape[1:]), cube.new_empty(DAY_KINDS, *cube.shape[1:])
     departures, days_in_mean = torch.empty_like(cube), torch.empty(DAY_KINDS)
     for kind in range(DAY_KINDS):
-        chosen = own = days.kinds == kind
-        if chosen.sum() < _FEWEST_DAYS_OF_A_KIND:
-            chosen = (days.kinds > 0) == (kind > 0)
-        alike = cube[chosen] if chosen.any() else cube
-        median = first_known(_median(alike), fallback)
+        own = cube.index_select(0, own_days := (days.kinds == kind).nonzero()[:, 0])
+        alike = own if len(own) >= _FEWEST_DAYS_OF_A_KIND else cube[(days.kinds > 0) == (kind > 0)]
+        alike = alike if len(alike) else cube
+        counts = observed(alike).sum(0)
+        median = first_known(_median(alike, counts), fallback)
         # All is summed as offsets from the median, with zeros for the gaps: NaN-aware sums are far slower.
-        offsets = alike - median
-        counts = (~offsets.isnan()).sum(0).clamp(min=1).float()
-        spread = offsets.nan_to_num_().abs().sum(0) / counts
+        offsets, counts = (alike - median).nan_to_num_(), counts.clamp(min=1)
+        spread = offsets.abs().sum(0) / counts
         mean, reach = median + offsets.sum(0) / counts, _reach(spread)
-        calm_mean = median + offsets.clamp_(-reach, reach).sum(0) / counts
-        departures[own] = cube[own].clamp_(median - reach, median + reach) - calm_mean
+        calm_means[kind] = median + offsets.clamp_(-reach, reach).sum(0) / counts
+        departures.index_copy_(0, own_days, own.clamp_(median - reach, median + reach).sub_(calm_means[kind]))
         days_in_mean[kind] = counts.mean()
-        table[kind] = torch.stack([*(_smoothed(x, smoothing) for x in (median, mean, spread)), calm_mean], 1)
-    by_type = table[list(KIND_OF_TYPE)]
-    if denoise:
-        by_type[:, :, TYPICAL] = typical_days(table[:, :, TYPICAL], days_in_mean, departures, days.types)
-    return by_type
+        _by_kind(table)[kind] = torch.stack([_smoothed(curve, smoothing) for curve in (median, mean, spread)])
+    typical = typical_days(calm_means, days_in_mean, departures, days.types) if denoise else calm_means[[*KIND_OF_TYPE]]
+    typical_in(table).copy_(typical)
+    return table
 
 
-def moved_on(table: Tensor, counts: Tensor, day: Day, denoise: bool) -> Tensor:
-    """A new table with one more day in it. `counts[kind of day, slot, node]` include that day."""
-    values, smoothing, table = day.values, smoothing_slots(len(day.values)), table.clone()
+def move_on(table: Tensor, counts: Tensor, day: Day, denoise: bool) -> None:
+    """Put one more day into the table. `counts[kind of day, slot, node]` include that day."""
+    values, smoothing = day.values, smoothing_slots(len(day.values))
     types = [type_ for type_, kind in enumerate(KIND_OF_TYPE) if kind == day.kind]
     alike, count = slice(types[0], types[-1] + 1), counts[day.kind]
     if (is_first := (count == 1) & ~values.isnan()).any():
-        smooth = _smoothed(values.nan_to_num(), smoothing) / _smoothed(1 - values.isnan().float(), smoothing)
-        first = torch.stack([smooth, smooth, _FIRST_SPREAD * smooth, smooth], dim=1)
+        smooth = _smoothed(values.nan_to_num(), smoothing) / _smoothed(observed(values), smoothing)
         # A sensor's first reading at a time of day stands for every kind of day.
-        is_very_first = is_first & (counts.sum(0) == 1)
-        for type_, rows in enumerate(table):
-            rows.copy_(torch.where((is_first if type_ in types else is_very_first)[:, None], first, rows))
-    median, mean, spread, typical = table[day.type].unbind(1)
+        is_very_first, spreads = is_first & (counts.sum(0) == 1), {curves[SPREAD] for curves in CURVE_OF}
+        for curve, kind in enumerate(KIND_OF_CURVE):
+            first = _FIRST_SPREAD * smooth if curve in spreads else smooth
+            table[curve] = torch.where(is_first if kind == day.kind else is_very_first, first, table[curve])
+    median, mean, spread, typical = (table[curve] for curve in CURVE_OF[day.type])
     offset, reach = values - median, _reach(spread)
     is_young = count <= _FEWEST_DAYS_OF_A_KIND  # Nothing tells yet which of its readings is the odd one.
     steps = [
@@ -72,10 +91,10 @@ def moved_on(table: Tensor, counts: Tensor, day: Day, denoise: bool) -> Tensor:
     ]
     rate = (count > 1) / count.clamp(min=1)
     steps = [step.nan_to_num() for step in steps]
-    table[alike] += torch.stack([_smoothed(rate * step, smoothing) for step in steps], dim=1)
+    for curves, step in zip([median, mean, spread, typical_in(table)[alike]], steps, strict=True):
+        curves += _smoothed(rate * step, smoothing)
     if denoise and len(types) > 1:
-        table[day.type, :, TYPICAL] += _WEEKDAY_RATE * _smoothed((count > 1) * steps[TYPICAL], 2 * smoothing)
-    return table
+        typical += _WEEKDAY_RATE * _smoothed((count > 1) * steps[TYPICAL], 2 * smoothing)
 
 
 def _reach(spread: Tensor) -> Tensor:
@@ -87,13 +106,12 @@ def _smoothed(curves: Tensor, reach: int) -> Tensor:
     if reach == 0:
         return curves
     width = 2 * reach + 1
-    totals = curves[torch.arange(-reach - 1, len(curves) + reach) % len(curves)].double().cumsum(0)
-    return ((totals[width:] - totals[:-width]) / width).float()
+    around = curves.index_select(0, torch.arange(-reach, len(curves) + reach, device=curves.device) % len(curves))
+    return around.unfold(0, width, 1).sum(-1) / width
 
 
-def _median(days: Tensor) -> Tensor:
-    """Over the first axis, skipping NaN; halfway between the middle two of an even count."""
-    ordered = days.permute(1, 2, 0).contiguous()
-    ordered.numpy().sort(axis=-1)  # Vectorised, and so many times quicker than torch's. NaN goes last.
-    count = (~days.isnan()).sum(0)[..., None]
-    return (ordered.gather(-1, (count - 1).clamp(min=0) // 2) + ordered.gather(-1, count // 2))[..., 0] / 2
+def _median(days: Tensor, counts: Tensor) -> Tensor:
+    """Over the first axis, which holds `counts` values beside NaN; halfway between the middle two of an even count."""
+    ordered = torch.from_numpy(np.sort(days.numpy(), axis=0))  # Many times quicker than torch's. NaN goes last.
+    count = counts.long()[None]
+    return (ordered.gather(0, (count - 1).clamp_(min=0) >> 1) + ordered.gather(0, count >> 1))[0] / 2

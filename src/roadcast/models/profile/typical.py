@@ -14,6 +14,7 @@ from torch import Tensor
 
 from roadcast.core.calendar import DAY_TYPES, KIND_OF_TYPE
 from roadcast.core.sampling import thinned
+from roadcast.models.profile.days import observed
 
 _FEWEST_REPEATS = 3  # Of weekdays, to tell noise from what a weekday has of its own.
 _SAMPLE_VALUES, _FEWEST_SAMPLE_DAYS = 2_000_000, 8  # Enough to measure the components and the scatter.
@@ -51,25 +52,24 @@ def typical_days(means: Tensor, days_in_mean: Tensor, departures: Tensor, types:
     `departures[day, slot, node]` are from those means, NaN where missing, and `types` gives each day's type.
     """
     kind_of_type = torch.tensor(KIND_OF_TYPE)
-    observed, departures = (~departures.isnan()).float(), departures.nan_to_num()
-    if not observed.any():
+    is_read, departures = observed(departures), departures.nan_to_num()
+    if not (volumes := is_read.sum((1, 2))).any():
         return means[kind_of_type]
     empty = means.new_zeros(DAY_TYPES, *means.shape[1:])
-    counts = empty.index_add(0, types, observed)
+    counts = empty.index_add(0, types, is_read)
     weekdays = empty.index_add(0, types, departures) / counts.clamp(min=1)
 
-    volumes = observed.sum((1, 2))
     most = max(_FEWEST_SAMPLE_DAYS, _SAMPLE_VALUES // means[0].numel())
     sample = torch.from_numpy(thinned(np.flatnonzero(volumes.numpy()), most))
     share = volumes[sample].sum() / volumes.sum()
     level = means.mean((0, 1))
     scatter = (departures.square().sum((0, 1)) / counts.sum((0, 1)).clamp(min=1)).sqrt()
-    observed, departures, types = observed[sample], departures[sample], types[sample]
-    basis = _Basis.of(((means - level)[kind_of_type[types]] + departures) * observed, scatter)
+    is_read, departures, types = (each.index_select(0, sample) for each in (is_read, departures, types))
+    basis = _Basis.of(((means - level).index_select(0, kind_of_type[types]) + departures) * is_read, scatter)
 
     repeats, kind_repeats = _repeats(counts), _repeats(torch.zeros_like(means).index_add(0, kind_of_type, counts))
     if repeats >= _FEWEST_REPEATS:
-        noise = _band_power(basis.spectra((departures - weekdays[types]) * observed)) / (share * repeats)
+        noise = _band_power(basis.spectra((departures - weekdays.index_select(0, types)) * is_read)) / (share * repeats)
     else:
         noise = _band_power(basis.spectra(departures)) / (share * max(1, kind_repeats))
 
@@ -88,7 +88,7 @@ def _repeats(counts: Tensor) -> float:
 def _band_power(spectra: Tensor) -> Tensor:
     """`[component, frequency]`: the power of all `spectra`, pooled within octaves of both axes."""
     components, frequencies = (torch.arange(1, size + 1).log2().floor() for size in spectra.shape[1:])
-    power = (spectra.real.square() + spectra.imag.square()).sum(0)
+    power = torch.view_as_real(spectra).square().sum(0).sum(-1)
     return (components[:, None] == components).float() @ power @ (frequencies[:, None] == frequencies).float()
 
 

@@ -6,14 +6,24 @@ from datetime import timedelta
 import torch
 from torch import Tensor, nn
 
-from roadcast.core.calendar import DAY_KINDS, DAY_TYPES, MINUTE, day_type
+from roadcast.core.calendar import DAY_KINDS, MINUTE, day_type
+from roadcast.core.progress import with_progress
 from roadcast.core.task import Task
 from roadcast.models.profile.days import Day, Days, Rolling, counted, days_between, slot_count, slot_minutes
 from roadcast.models.profile.level_shift import LevelShift, day_levels
-from roadcast.models.profile.statistics import STATISTICS, TYPICAL, moved_on, smoothing_slots, table_of
+from roadcast.models.profile.statistics import (
+    CURVE_OF,
+    CURVES,
+    KIND_OF_CURVE,
+    move_on,
+    smoothing_slots,
+    table_of,
+    typical_in,
+)
 from roadcast.models.series import Series
 
-_HELD_OUT_VALUES = 64_000_000
+_HELD_OUT_VALUES, _FEWEST_FOLDS = 34_000_000, 4
+_MOST_PRECISE_VALUES = 200_000_000  # More held-out values than this are kept in half the bytes, to within 0.4%.
 _FIRST_DAYS = 42  # These make a profile together. It then takes in the later ones in turn, as it does in use.
 _FEWEST_SNAPSHOTS, _OLDEST_SNAPSHOT_DAYS = 2, 14
 _FEWEST_SHIFT_SLOTS = 4  # With fewer steps in a day, its level is mostly noise.
@@ -31,7 +41,8 @@ class UsualProfile(Rolling):
     def __init__(self, task: Task, nodes: int, denoise: bool = True) -> None:
         super().__init__()
         self.slot_minutes, self.denoise = slot_minutes(task), denoise
-        self.table: Tensor = nn.Buffer(torch.zeros(DAY_TYPES, slot_count(task), STATISTICS, nodes))
+        self.table: Tensor = nn.Buffer(torch.zeros(CURVES, slot_count(task), nodes))
+        self.curve_of: Tensor = nn.Buffer(torch.tensor(CURVE_OF), persistent=False)
         self.counts: Tensor = nn.Buffer(torch.zeros(DAY_KINDS, slot_count(task), nodes, dtype=torch.uint8))
         self.held_out: Tensor = nn.Buffer(torch.zeros(0), persistent=False)
         self.table_of_day: Tensor = nn.Buffer(torch.zeros(0, dtype=torch.int64), persistent=False)
@@ -39,12 +50,15 @@ class UsualProfile(Rolling):
         self.has_rolled = False
         self.level_shift = LevelShift(nodes)
 
+    @property
+    def typical(self) -> Tensor:
+        """`[day type, slot, node]`."""
+        return typical_in(self.table)
+
     def fit(self, series: Series) -> None:
         self.release()
         days = Days(series)
-        active = series.values[..., 0].nansum(1).cpu() != 0
-        has_readings = torch.zeros(days.count).index_add_(0, days.day, active.float()) > 0
-        self.first_day, self.day_count = days.first, int(has_readings.sum())
+        has_readings = self._count_days(days)
         room = _HELD_OUT_VALUES // self.table.numel()
         most_snapshots = max(_FEWEST_SNAPSHOTS, room // 2)
         together = int((has_readings.cumsum(0) <= _FIRST_DAYS).sum())
@@ -56,6 +70,27 @@ class UsualProfile(Rolling):
         if self.has_rolled:
             self._roll(series, snapshots)
 
+    def update(self, longer: Series) -> None:
+        """Fit to a series that has more days at its end.
+
+        A large network's few held-out tables take long to make. They serve for the new days too, having seen none.
+        """
+        days, is_large = Days(longer), _FEWEST_FOLDS * self.table.numel() > _HELD_OUT_VALUES
+        can_keep = len(self.held_out) and self.tells_weekdays_apart and days.first == self.first_day
+        if not (is_large and can_keep and days.count <= _FIRST_DAYS):
+            return self.fit(longer)
+        self._count_days(days)
+        added = torch.arange(len(self.table_of_day), days.count, device=self.table.device) % len(self.held_out)
+        self.table_of_day = torch.cat([self.table_of_day, added])
+        self._fill_tables(days, hidden=[])
+
+    def _count_days(self, days: Days) -> Tensor:
+        """Gives which of them have readings."""
+        active = days.series.values[..., 0].nansum(1).cpu() != 0
+        has_readings = torch.zeros(days.count).index_add_(0, days.day, active.float()) > 0
+        self.first_day, self.day_count = days.first, int(has_readings.sum())
+        return has_readings
+
     def _fit_together(self, series: Series, has_readings: Tensor, snapshots: int) -> None:
         days, count = Days(series), int(has_readings.sum())
         folds, place = self._fold_count(count, snapshots), (has_readings.cumsum(0) - 1).clamp(min=0)
@@ -63,20 +98,27 @@ class UsualProfile(Rolling):
         is_long = series.task.horizon * series.task.interval > timedelta(days=1)
         fold_of_day = place * folds // max(1, count) if is_long else place % folds
         hidden = [self._touched(has_readings & (fold_of_day == fold), series.task) for fold in range(folds)]
-        held_out = self.table.new_empty(folds + snapshots, *self.table.shape)
-        for nodes in days.chunks:
+        is_precise = (folds + snapshots) * self.table.numel() <= _MOST_PRECISE_VALUES
+        dtype = torch.float32 if is_precise else torch.bfloat16
+        self.held_out = self.table.new_empty(folds + snapshots, *self.table.shape, dtype=dtype)
+        self.table_of_day = fold_of_day.to(self.table.device)
+        self._fill_tables(days, hidden)
+
+    def _fill_tables(self, days: Days, hidden: list[Tensor]) -> None:
+        """The table, and a held-out one without each fold's `hidden[day, slot]` cells."""
+        blanks = [torch.where(cells[..., None], torch.nan, 0.0) for cells in hidden]
+        for nodes in with_progress("Fitting the daily profiles", days.chunks):
             cube = days.cube(nodes)
             self.table[..., nodes], self.counts[..., nodes] = table_of(cube, days, self.denoise), days.counts(cube)
-            for fold, cells in enumerate(hidden):
-                held_out[fold, ..., nodes] = table_of(cube.masked_fill(cells[..., None], torch.nan), days, self.denoise)
-        self.held_out, self.table_of_day = held_out, fold_of_day.to(held_out.device)
-        self.measure_level_shift(series, torch.tensor(self.tells_weekdays_apart))
+            for fold, blank in enumerate(blanks):
+                self.held_out[fold, ..., nodes] = table_of(cube + blank, days, self.denoise)
+        self.measure_level_shift(days.series, torch.tensor(self.tells_weekdays_apart))
 
     def _roll(self, series: Series, snapshots: range) -> None:
         """Fold the later days in, and keep the table and the level shift as they stood before each."""
         tables, shifts = [], []
         table = len(self.held_out) - len(snapshots) - 1
-        for number in range(snapshots.start, snapshots.stop):
+        for number in with_progress("Taking the later days into the profiles", range(snapshots.start, snapshots.stop)):
             if number in snapshots:
                 self.held_out[table := table + 1] = self.table
             tables.append(table)
@@ -87,12 +129,13 @@ class UsualProfile(Rolling):
         self.level_shift.past = torch.cat([self.level_shift.past, torch.stack(shifts)])
 
     def fold(self, day: Day) -> None:
-        before = self.table[:, :, TYPICAL]
+        before = self.typical
         is_measured = (self.counts.sum(0, dtype=torch.uint8).amax(0) > _WEEK) & (len(day.values) >= _FEWEST_SHIFT_SLOTS)
         self.counts = counted(self.counts, day)
-        self.table = moved_on(self.table, self.counts, day, self.denoise)
+        self.table = self.table.clone()
+        move_on(self.table, self.counts, day, self.denoise)
         level, volume = day_levels(day.values[None], before[day.type][None])
-        totals, new_totals = before.sum(1), self.table[:, :, TYPICAL].sum(1)
+        totals, new_totals = before.sum(1), self.typical.sum(1)
         weight = is_measured * volume[0] / totals.amax(0).clamp(min=1e-6)
         growth = (new_totals.sum(0) + 1e-6) / (totals.sum(0) + 1e-6)
         self.level_shift.add(day.number, level[0], weight, growth)
@@ -103,18 +146,25 @@ class UsualProfile(Rolling):
 
     def measure_level_shift(self, series: Series, sensors: Tensor) -> None:
         """Measure it for the `sensors` that are True, against the table as it now stands. The others get none."""
-        days, typical = Days(series), self.table[:, :, TYPICAL].cpu()
-        parts = [day_levels(days.cube(nodes), typical[..., nodes][days.types]) for nodes in days.chunks]
+        days, typical = Days(series), self.typical.cpu()
+        chunks = with_progress("Measuring the sensors' recent levels", days.chunks)
+        parts = [day_levels(days.cube(nodes), typical[..., nodes].index_select(0, days.types)) for nodes in chunks]
         levels, volumes = (torch.cat(part, dim=1) for part in zip(*parts, strict=True))
         weights = volumes / volumes.amax(0).clamp(min=1e-6) * sensors * (days.slots >= _FEWEST_SHIFT_SLOTS)
         self.level_shift.set(levels, weights, days.first, is_kept_current=not series.frozen)
+
+    def blend(self, other: Tensor, share: Tensor) -> None:
+        """Move every table towards the `other` one, by its `share[kind of day, node]`."""
+        for table in (self.table, *self.held_out):
+            for curve, kind in enumerate(KIND_OF_CURVE):
+                table[curve] = table[curve].float().lerp(other[curve], share[kind])
 
     def release(self) -> None:
         """Free the tables that only training needs."""
         self.held_out = self.table.new_zeros(0)
 
     def _fold_count(self, days: int, snapshots: int) -> int:
-        most = min(max(4, _HELD_OUT_VALUES // self.table.numel() - snapshots), 32 if days <= 32 else 16)
+        most = min(max(_FEWEST_FOLDS, _HELD_OUT_VALUES // self.table.numel() - snapshots), 32 if days <= 32 else 16)
         # A multiple of a week's five or seven days would hide every Monday at once.
         return max(1, days) if days <= most else next(n for n in range(most, 0, -1) if n % 5 and n % 7)
 
@@ -132,9 +182,9 @@ class UsualProfile(Rolling):
     def forward(self, calendar: Tensor, issue_day: Tensor) -> Tensor:
         """`[batch, time, statistic, node]` for calendar rows `[batch, time, 4]` of windows issued on `issue_day`."""
         slots = self.table.shape[1]
-        rows = day_type(calendar) * slots + calendar[..., MINUTE] // self.slot_minutes
+        rows = self.curve_of[day_type(calendar)] * slots + calendar[..., MINUTE, None] // self.slot_minutes
         table: Tensor = self.table
         if self.training:
             own = self.table_of_day[(issue_day - self.first_day).clamp(0, len(self.table_of_day) - 1)]
-            table, rows = self.held_out, rows + own[:, None] * (DAY_TYPES * slots)
-        return table.flatten(0, -3).index_select(0, rows.flatten()).unflatten(0, rows.shape)
+            table, rows = self.held_out, rows + own[:, None, None] * (CURVES * slots)
+        return table.flatten(0, -2).index_select(0, rows.flatten()).float().unflatten(0, rows.shape)
