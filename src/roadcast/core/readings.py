@@ -9,10 +9,11 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from roadcast.core.calendar import Calendar
+from roadcast.core.sampling import Rows as Rows, blocks, by_blocks
 
 Kind = Literal["speed", "count", "rate", "occupancy"]
-Rows = NDArray[np.int64]
 KMH_IN = {"km/h": 1.0, "mph": 1.609344, "m/s": 3.6}
+_PROBED_SENSORS = 8
 
 
 @dataclass(frozen=True)
@@ -80,7 +81,12 @@ class Readings:
 
     def active_rows(self) -> Rows:
         """The rows at which any sensor has a reading."""
-        return np.flatnonzero(~np.isnan(np.fmax.reduce(self.target, axis=1)))
+        sensors = len(self.sensors)
+        silent = np.asarray(np.isnan(self.target[:, :: max(1, sensors // _PROBED_SENSORS)]).all(axis=1))
+        doubtful = np.flatnonzero(silent)  # A few sensors settle nearly every row.
+        for block in blocks(len(doubtful), sensors):
+            silent[doubtful[block]] = np.isnan(self.target[doubtful[block]]).all(axis=1)
+        return np.flatnonzero(~silent)
 
     def rows(self, first: int, stop: int) -> Self:
         """Rows `first` up to `stop`, sharing memory with the whole."""
@@ -91,7 +97,7 @@ class Readings:
         if tuple(sensors) == self.sensors:
             return self
         columns = pd.Index(self.sensors).get_indexer(pd.Index(sensors))
-        values = self.values.take(columns, axis=1)
+        values = by_blocks(len(self), len(columns), lambda rows: self.values[rows].take(columns, axis=1))
         values[:, columns < 0] = np.nan
         return replace(self, values=values, sensors=tuple(sensors))
 

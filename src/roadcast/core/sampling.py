@@ -1,18 +1,50 @@
 """Taking part of a long array, or all of it a part at a time, so that time and memory stay bounded."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from roadcast.core.readings import Rows
+from roadcast.core import disk
+
+Rows = NDArray[np.int64]
 
 _BLOCK_CELLS = 4_000_000
+_TILES_A_BLOCK = 16
 
 
 def blocks(count: int, cells_each: int, at_least: int = 1) -> Iterator[slice]:
     """Slices over `count` rows or columns, each small enough for temporaries not to matter."""
     size = max(at_least, _BLOCK_CELLS // max(1, cells_each))
     return (slice(first, min(first + size, count)) for first in range(0, count, size))
+
+
+def tiles(count: int, cells_each: int, at_least: int = 1) -> Iterator[slice]:
+    """Blocks that stay in the processor's cache, for work of many passes."""
+    return blocks(count, _TILES_A_BLOCK * cells_each, at_least)
+
+
+def by_blocks(count: int, cells_each: int, part: Callable[[slice], NDArray[Any]]) -> NDArray[Any]:
+    """As `part(slice(0, count))`, but made a block of rows at a time, and on disk if it is large."""
+    first, *later = [*blocks(count, cells_each)] or [slice(0, 0)]
+    made = part(first)
+    if not later:
+        return made
+    whole = disk.empty((count, *made.shape[1:]), made.dtype)
+    whole[first] = made
+    for block in later:
+        whole[block] = part(block)
+    return whole
+
+
+def rows_where(array: NDArray[Any], kept: NDArray[np.bool_]) -> NDArray[Any]:
+    """As `array[kept]`, but on disk if it is large."""
+    whole, filled = disk.empty((int(np.count_nonzero(kept)), *array.shape[1:]), array.dtype), 0
+    for block in blocks(len(array), array[:1].size):
+        part = array[block][kept[block]]
+        whole[filled : (filled := filled + len(part))] = part
+    return whole
 
 
 def chunks(rows: Rows, size: int) -> Iterator[Rows]:

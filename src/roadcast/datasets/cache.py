@@ -1,13 +1,11 @@
 """A folder for each data set, holding the published files and those made from them."""
 
-import os
 import shlex
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from platformdirs import user_cache_path
-
+from roadcast.core.disk import cache_folder
 from roadcast.core.errors import InputError, suggestion
 from roadcast.datasets.catalogue import DATASETS
 from roadcast.datasets.download import GITHUB, Progress, fetch
@@ -40,9 +38,7 @@ def get(
     if mirror and not mirror.startswith(("http://", "https://")):
         raise InputError(f"--mirror cannot be '{mirror}'.", "Give an address that starts with https:// or http://.")
     chosen = DATASETS[known]
-    folder = (
-        Path(cache or os.environ.get("ROADCAST_CACHE") or user_cache_path("roadcast")).expanduser().absolute() / known
-    )
+    folder = Path(cache or cache_folder()).expanduser().absolute() / known
     folder.mkdir(parents=True, exist_ok=True)
     for remote in chosen.remotes:
         fetch(remote, folder, mirror or GITHUB, progress)

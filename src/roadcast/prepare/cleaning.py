@@ -9,8 +9,8 @@ from roadcast.config.cleaning import CleanOptions
 from roadcast.core.arrays import Array
 from roadcast.core.calendar import DAY, day_slot
 from roadcast.core.codes import is_error_code
-from roadcast.core.readings import Quantity, Readings
-from roadcast.core.sampling import blocks
+from roadcast.core.readings import Quantity, Readings, Rows
+from roadcast.core.sampling import blocks, tiles
 from roadcast.prepare.limits import Limits, code_floor, fit_limits, high_readings
 from roadcast.prepare.statistics import sample_rows
 from roadcast.prepare.stuck import fit_stuck_limits
@@ -18,7 +18,7 @@ from roadcast.prepare.zeros import find_dead_zeros
 
 CODES, DEAD_ZEROS, FOREIGN = "error codes", "dead zeros", "readings unlike the training data"
 SPIKES, STUCK = "spikes", "stuck values"
-_BRIDGED_STEPS = 3  # A reading is compared with the one before, across a gap of fewer steps than this.
+BRIDGED_STEPS = 3  # A reading is compared with the one before, across a gap of fewer steps than this.
 _STEEPEST_RISE = 3  # From one step to the next, of a crowd that is building up.
 
 
@@ -39,7 +39,7 @@ class Cleaner:
     @property
     def context(self) -> int:
         """How many earlier steps the rules look at."""
-        return int(max(self.stuck_steps.max(), self.plateau_steps.max())) + _BRIDGED_STEPS
+        return int(max(self.stuck_steps.max(), self.plateau_steps.max())) + BRIDGED_STEPS
 
     def without(self, spikes: bool = True, stuck: bool = True) -> "Cleaner":
         """With those rules switched off."""
@@ -49,30 +49,52 @@ class Cleaner:
 
     def faults(self, values: Array, calendar: Array, quantities: tuple[Quantity, ...]) -> dict[str, Array]:
         """Masks of `values[time, sensor, quantity]`, by the fault's name. They may overlap."""
+        found, changed = self.sudden_faults(values, calendar, quantities)
+        return found | {STUCK: self.stuck(values, changed)}
+
+    def sudden_faults(
+        self, values: Array, calendar: Array, quantities: tuple[Quantity, ...]
+    ) -> tuple[dict[str, Array], Array]:
+        """Those that show within `BRIDGED_STEPS`, and a mask of the readings that differ from the one before."""
         xp = array_namespace(values)
         rules = Cleaner(**{name: xp.asarray(array) for name, array in vars(self).items()})
         is_speed = xp.asarray([quantity.is_speed for quantity in quantities])
         codes = [is_error_code(values[..., n], each, self.code_floor[n]) for n, each in enumerate(quantities)]
         found = {CODES: xp.stack(codes, axis=-1), DEAD_ZEROS: (values == 0) & rules.dead_zeros[day_slot(calendar)]}
         values = xp.where(found[CODES] | found[DEAD_ZEROS], xp.nan, values)
-        reporting, previous = _count(values >= 0), _previous(xp.where(values > rules.ceiling, xp.nan, values))
+        reported, too_high = values >= 0, values > rules.ceiling
+        reporting, previous = _count(reported), _previous(xp.where(too_high, xp.nan, values))
+        changed = reported & (values != previous)
 
         outside = _count((values > rules.usual_high) | ((values < rules.usual_low) & (values > 0)))
         # A crowd can raise most counts of a small network, whereas nothing raises most speeds.
-        found[FOREIGN] = (values >= 0) & (outside >= 3) & (outside > reporting * xp.where(is_speed, 1 / 2, 2 / 3))
+        found[FOREIGN] = reported & ((outside >= 3) & (outside > reporting * xp.where(is_speed, 1 / 2, 2 / 3)))
 
-        surging = (values > rules.surge) & (values <= rules.ceiling)
-        builds_up = (values < _STEEPEST_RISE * previous) & (values != previous)
+        surging = (values > rules.surge) & ~too_high
+        builds_up = (values < _STEEPEST_RISE * previous) & changed
         is_shared = _count(surging) >= xp.clip(reporting / 20, min=3)
-        found[SPIKES] = (values > rules.ceiling) | (surging & ~builds_up & ~is_shared)
+        found[SPIKES] = too_high | (surging & ~builds_up & ~is_shared)
+        return found, changed
 
-        at_plateau = abs(values - rules.plateau) <= 1e-5 * rules.plateau
-        steps = xp.where(at_plateau, rules.plateau_steps, rules.stuck_steps)
-        changed = xp.astype((values >= 0) & (values != previous), xp.int32)
-        changes = xp.cumulative_sum(changed, axis=0, dtype=xp.int32, include_initial=True)
+    def stuck(self, values: Array, changed: Array, sensors: Rows | slice = slice(None)) -> Array:
+        """The mask of stuck values, from those of some `sensors` and where they `changed`."""
+        xp = array_namespace(values)
+        plateau, plateau_steps, stuck_steps = (
+            xp.asarray(each[sensors]) for each in (self.plateau, self.plateau_steps, self.stuck_steps)
+        )
+        steps = xp.where(abs(values - plateau) <= 1e-5 * plateau, plateau_steps, stuck_steps)
+        changes = xp.cumulative_sum(xp.astype(changed, xp.int32), axis=0, dtype=xp.int32, include_initial=True)
         since = xp.clip(xp.arange(1, len(values) + 1)[:, None, None] - steps, min=0)
-        found[STUCK] = (values > 0) & (steps > 0) & (changes[1:] == xp.take_along_axis(changes, since, axis=0))
-        return found
+        return (values > 0) & (steps > 0) & (changes[1:] == xp.take_along_axis(changes, since, axis=0))
+
+    def may_be_stuck(self, changed: Array) -> Rows:
+        """The sensors worth that test: a run as long as the shortest limit covers a whole span of half its length."""
+        limits = np.concatenate([self.stuck_steps, self.plateau_steps], axis=None)
+        if not limits.any():
+            return np.arange(0)
+        span = (int(limits[limits > 0].min()) + 1) // 2
+        spans = changed[: len(changed) // span * span].reshape(-1, span, *changed.shape[1:])
+        return np.flatnonzero(~spans.any(axis=1).all(axis=(0, 2)))
 
 
 def _count(mask: Array) -> Array:
@@ -84,9 +106,9 @@ def _count(mask: Array) -> Array:
 def _previous(values: Array) -> Array:
     """Each step's latest earlier reading, or NaN if that is too long ago."""
     xp = array_namespace(values)
-    padded = xp.concat([xp.full_like(values[:1], xp.nan)] * _BRIDGED_STEPS + [values])
+    padded = xp.concat([xp.full_like(values[:1], xp.nan)] * BRIDGED_STEPS + [values])
     previous = padded[: len(values)]
-    for shift in range(1, _BRIDGED_STEPS):
+    for shift in range(1, BRIDGED_STEPS):
         later = padded[shift : shift + len(values)]
         previous = xp.where(xp.isnan(later), previous, later)
     return previous
@@ -97,13 +119,17 @@ def fit_cleaner(training: Readings, options: CleanOptions) -> Cleaner:
     rows, sensors, shape = sample_rows(training), len(training.sensors), training.values.shape[1:]
     days, floors, channels = training.calendar_of(rows)[:, DAY], [], []
     for channel, quantity in enumerate(training.quantities):
-        values = training.values[rows, :, channel]
-        high = high_readings(values, quantity)
+        values = training.values[..., channel]
+        high = high_readings(values, quantity, rows)
         parts = blocks(sensors, len(rows))
-        stuck = [fit_stuck_limits(values[:, part], high[part], days, training.interval) for part in parts]
+        stuck = [fit_stuck_limits(values[rows, part], high[part], days, training.interval) for part in parts]
         floors.append(code_floor(high))
         channels.append([*fit_limits(high, quantity), *map(np.concatenate, zip(*stuck, strict=True))])
-    auto = options.zeros == "auto" or (options.zeros == "real-if-seen" and not (training.target == 0).any())
+    auto = options.zeros == "auto" or (options.zeros == "real-if-seen" and not _has_zeros(training))
     dead_zeros = find_dead_zeros(training) if auto else np.full((48, *shape), options.zeros == "missing")
     cleaner = Cleaner(dead_zeros, np.array(floors), *(np.stack(part, axis=1) for part in zip(*channels, strict=True)))
     return cleaner.without(spikes=not options.remove_spikes, stuck=not options.remove_stuck)
+
+
+def _has_zeros(readings: Readings) -> bool:
+    return any((readings.target[rows] == 0).any() for rows in tiles(*readings.target.shape))

@@ -16,13 +16,14 @@ from roadcast.core.errors import InputError, listed
 from roadcast.core.graph import Graph
 from roadcast.core.known import Known
 from roadcast.core.readings import Readings
+from roadcast.core.sampling import tiles
 from roadcast.core.task import Task
 from roadcast.io.known import KnownReader, KnownSource
 from roadcast.io.network.read import GraphSource, SensorsSource
 from roadcast.io.readings.contents import FileContents
-from roadcast.io.readings.read import read_readings
 from roadcast.io.readings.schema import ReadSchema
 from roadcast.io.readings.sources import Source
+from roadcast.io.readings.stored import read_stored
 from roadcast.prepare.day_kinds import describe_lack, lacking_kinds, with_every_kind_of_day
 from roadcast.prepare.gate import Cleaned, Gate
 from roadcast.prepare.graph.building import BuiltGraph, build_graph
@@ -59,7 +60,7 @@ class Dataset:
     def readings(self) -> Readings:
         return self.cleaned.readings
 
-    @property
+    @cached_property
     def training(self) -> Readings:
         """The rows that may be learned from."""
         return self.split.cuts.training_rows(self.readings)
@@ -69,8 +70,8 @@ class Dataset:
         """Of the readings with their ids and times, and of any known inputs."""
         readings = self.readings
         digest = hashlib.sha256(repr((readings.sensors, readings.start.isoformat(), readings.interval.value)).encode())
-        for first in range(0, len(readings), 1024):
-            digest.update(np.nan_to_num(readings.values[first : first + 1024], nan=-1).tobytes())
+        for rows in tiles(len(readings), readings.values[:1].size):
+            digest.update(np.fmax(readings.values[rows], -1, order="C").data)  # A NaN has many spellings.
         digest.update(self.known.sha256().encode() if self.known.names else b"")
         return digest.hexdigest()
 
@@ -98,7 +99,7 @@ def prepare_dataset(
     short to split: they then have no windows, and all count as training rows.
     """
     config = config.with_protocol()
-    read = read_readings(source, config, schema)
+    read, store = read_stored(source, config, schema)
     task = config.task(read.schema.interval)
     task = task.model_copy(update={"weekend": weekend_of(task.country, read.readings.times[-1].date())})
     raw = replace(read.readings, calendar=Calendar.of(task))
@@ -113,7 +114,7 @@ def prepare_dataset(
                 raise
             cuts = Cuts(len(raw), len(raw), len(raw))
         gate = Gate.fit(cuts.training_rows(raw), read.schema, raw.calendar, config)
-        return cuts, gate, gate.for_scoring.clean(raw)
+        return cuts, gate, gate.for_scoring.clean(raw, cuts.validation, store)
 
     cuts, gate, cleaned = split_and_clean(raw)
     if not (split := _split_if_possible(cleaned.truth, cuts, task, config)):  # Cleaning has emptied a part.
@@ -131,7 +132,8 @@ def prepare_dataset(
     if dropped := sensors_to_drop(cuts.training_rows(cleaned.readings), config):
         raw = raw.select([sensor for sensor in raw.sensors if sensor not in dropped])
         gate = Gate.fit(cuts.training_rows(raw), read.schema, raw.calendar, config)
-        cleaned, reasons = gate.for_scoring.clean(raw), listed(f"{name} ({why})" for name, why in dropped.items())
+        cleaned = gate.for_scoring.clean(raw, cuts.validation, store)
+        reasons = listed(f"{name} ({why})" for name, why in dropped.items())
         notes["cleaning"] += (f"Dropped {len(dropped)} sensors: {reasons}.",)
     dataset = Dataset(
         cleaned, gate, built.graph.select(raw.sensors) if dropped else built.graph, task, split, notes, link
@@ -157,7 +159,8 @@ def _split_if_possible(readings: Readings, cuts: Cuts, task: Task, config: Confi
 def _ready_to_train(dataset: Dataset, config: Config) -> Dataset:
     """With its notes and warnings said."""
     raw, cuts = dataset.cleaned.raw, dataset.split.cuts
-    health = assess(dataset.gate.clean(raw.rows(0, cuts.validation)))
+    keeps_stuck = dataset.gate.scores_as_published
+    health = assess(dataset.gate.clean(raw.rows(0, cuts.validation)) if keeps_stuck else dataset.cleaned.before_cut())
     warnings = (*health.warnings, *assess_graph(dataset.graph, dataset.training).warnings)
     if (unused := dataset.readings.active_rows()[-1]) >= cuts.end:
         first, last = raw.times_of(np.array([cuts.end, unused]))

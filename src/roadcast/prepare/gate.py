@@ -6,7 +6,6 @@ from itertools import compress
 from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 from roadcast.config.reading import ReadOptions
 from roadcast.config.run import Config
@@ -19,8 +18,10 @@ from roadcast.io.readings.assembling import ReadResult
 from roadcast.io.readings.read import read_readings
 from roadcast.io.readings.schema import ReadSchema
 from roadcast.io.readings.sources import Source
+from roadcast.io.store import Store
 from roadcast.prepare.cleaning import FOREIGN, Cleaner, fit_cleaner
 from roadcast.prepare.kind import decide_kinds
+from roadcast.prepare.setting_aside import Counts, set_aside
 
 log = logging.getLogger(__name__)
 
@@ -36,7 +37,14 @@ class Cleaned:
     raw: Readings
     readings: Readings
     truth: Readings
-    counts: dict[str, NDArray[np.int64]]
+    counts: Counts
+    cut: int
+    counts_before_cut: Counts
+
+    def before_cut(self) -> "Cleaned":
+        """What cleaning those rows alone would give, since no rule looks ahead."""
+        raw, readings, truth = (each.rows(0, self.cut) for each in (self.raw, self.readings, self.truth))
+        return Cleaned(raw, readings, truth, self.counts_before_cut, self.cut, self.counts_before_cut)
 
     def notes(self) -> tuple[str, ...]:
         """How many readings were set aside, and where."""
@@ -51,8 +59,9 @@ class Cleaned:
 
     def checked(self) -> Self:
         """Refuse readings that are mostly of another unit or quantity."""
-        quantity, reported = self.raw.quantities[0], np.count_nonzero(~np.isnan(self.raw.target))
-        if FOREIGN in self.counts and 2 * self.counts[FOREIGN][:, 0].sum() > reported:
+        quantity, target = self.raw.quantities[0], self.raw.target
+        reported = (np.count_nonzero(~np.isnan(target[rows])) for rows in blocks(*target.shape))
+        if FOREIGN in self.counts and 2 * self.counts[FOREIGN][:, 0].sum() > sum(reported):
             known = " in ".join(filter(None, [quantity.kind or quantity.name, quantity.unit]))
             raise InputError(
                 f"Most of the readings, around {np.nanmedian(self.raw.target):.3g}, lie far from those that the run "
@@ -148,25 +157,15 @@ class Gate:
             raise InputError(problem, "Check the feed.")
         return cleaned
 
-    def clean(self, readings: Readings) -> Cleaned:
-        """Readings on the run's grid, with its sensors in its order and their faults missing. The input is kept."""
+    def clean(self, readings: Readings, cut: int = 0, store: Store | None = None) -> Cleaned:
+        """Readings on the run's grid, with its sensors in its order and their faults missing. The input is kept.
+
+        The faults before row `cut` are also counted apart. With the `store` of the readings, the work is done once.
+        """
         raw = replace(readings.select(self.sensors), quantities=self.quantities, calendar=self.calendar)
         raw = replace(raw, effect=self.effect)
-        cleaned, counts = _set_aside(raw, self.cleaner)
-        truth = _set_aside(raw, self.cleaner.without())[0] if self.scores_as_published and counts else cleaned
-        return Cleaned(raw, cleaned, truth, counts)
-
-
-def _set_aside(raw: Readings, cleaner: Cleaner) -> tuple[Readings, dict[str, NDArray[np.int64]]]:
-    """A block of steps at a time. A reading with several faults is counted under the first."""
-    values, calendar, context = raw.values, raw.calendar_of(np.arange(len(raw))), cleaner.context
-    counts: dict[str, NDArray[np.int64]] = {}
-    for block in blocks(len(raw), raw.values[:1].size, at_least=2 * context):
-        lead_in = min(block.start, context)
-        rows = slice(block.start - lead_in, block.stop)
-        for fault, mask in cleaner.faults(raw.values[rows], calendar[rows], raw.quantities).items():
-            if mask[lead_in:].any() and (mask := mask[lead_in:] & ~np.isnan(values[block])).any():
-                values = values.copy() if values is raw.values else values
-                values[block][mask] = np.nan
-                counts[fault] = counts.get(fault, 0) + mask.sum(axis=0)
-    return replace(raw, values=values), counts
+        cleaned, counts = set_aside(raw, self.cleaner, cut, store)
+        as_published = self.scores_as_published and counts
+        truth = set_aside(raw, self.cleaner.without(), cut, store)[0] if as_published else cleaned
+        totals = {fault: count.sum(axis=0) for fault, count in counts.items()}
+        return Cleaned(raw, cleaned, truth, totals, cut, {fault: count[0] for fault, count in counts.items()})

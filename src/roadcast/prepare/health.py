@@ -75,15 +75,16 @@ class Health:
 def assess(cleaned: Cleaned, training_rows: int | None = None) -> Health:
     """The suggested history and the warning on length come from the first `training_rows` (default: all)."""
     readings = cleaned.readings
-    training, missing = readings.rows(0, training_rows or len(readings)), np.isnan(readings.target)
+    training, active = readings.rows(0, training_rows or len(readings)), readings.active_rows()
     counts = {name: cleaned.counts[fault][:, 0] if fault in cleaned.counts else 0 for name, fault in _COUNTED.items()}
     step_hours = readings.interval / pd.Timedelta(hours=1)
-    share, longest = own_gaps(missing)
+    share, longest = own_gaps(readings)
+    missing = (np.round(share * len(active)) + len(readings) - len(active)) / len(readings)
     sensors = pd.DataFrame(
-        {"missing": missing.mean(axis=0), "own_missing": share, "longest_outage_hours": longest * step_hours, **counts},
+        {"missing": missing, "own_missing": share, "longest_outage_hours": longest * step_hours, **counts},
         index=pd.Index(readings.sensors, name="sensor"),
     )
-    silent = np.asarray(missing.all(axis=1))
+    silent = np.isin(np.arange(len(readings)), active, invert=True)
     _, firsts, lengths = runs(network_outages(readings, silent)[:, None])
     outages = pd.DataFrame({"start": readings.times_of(firsts), "hours": lengths * step_hours})
     return Health(

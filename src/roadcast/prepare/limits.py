@@ -7,8 +7,8 @@ from numpy.typing import NDArray
 
 from roadcast.core.arrays import Array
 from roadcast.core.codes import is_error_code
-from roadcast.core.readings import Quantity, Readings
-from roadcast.core.sampling import blocks
+from roadcast.core.readings import Quantity, Readings, Rows
+from roadcast.core.sampling import tiles
 from roadcast.prepare.statistics import positive_quantiles, sample_rows
 
 _FASTEST = 300  # No speed is higher, in any unit that roads use.
@@ -27,13 +27,16 @@ class Limits(NamedTuple):
     usual_high: Array
 
 
-def high_readings(values: NDArray[np.float32], quantity: Quantity) -> NDArray[np.float32]:
+def high_readings(
+    values: NDArray[np.float32], quantity: Quantity, rows: Rows | slice = slice(None)
+) -> NDArray[np.float32]:
     """Each sensor's 99th percentile in `[time, sensor]`; the network's highest for a sensor without readings."""
     high = np.empty(values.shape[1], dtype=np.float32)
-    for block in blocks(len(high), len(values)):
-        part = values[:, block]
+    for block in tiles(len(high), len(values[rows, :0]), at_least=64):
+        part = values[rows, block]
         # A stuck value counts once, however long it lasted.
-        ignored = is_error_code(part, quantity, 0) | (np.diff(part, axis=0, prepend=np.nan) == 0)
+        ignored = is_error_code(part, quantity, 0)
+        ignored[1:] |= part[1:] == part[:-1]
         ignored |= part > (_FASTEST if quantity.is_speed else np.inf)
         common, rare = positive_quantiles(np.where(ignored, 0, part), 0.9, 0.99)
         high[block] = np.minimum(rare, (1.5 if quantity.is_speed else 20) * common)  # Against a burst of nonsense.
@@ -63,8 +66,8 @@ def forecast_bounds(training: Readings) -> tuple[NDArray[np.float32], NDArray[np
 
     Any road can jam, so a speed may fall to a crawl where none was seen, but not to zero.
     """
-    values, quantity = training.target[sample_rows(training)], training.quantities[0]
-    high = np.nan_to_num(high_readings(values, quantity), posinf=0)
+    quantity = training.quantities[0]
+    high = np.nan_to_num(high_readings(training.target, quantity, sample_rows(training)), posinf=0)
     highest = np.fmax(fit_limits(high, quantity).ceiling, np.fmax.reduce(training.target, axis=0))
     lowest = np.fmin.reduce(training.target, axis=0)
     crawl = np.clip(np.fmin.reduce(lowest), 0.05 * high, 0.15 * high)

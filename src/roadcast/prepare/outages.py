@@ -34,24 +34,27 @@ def network_outages(readings: Readings, silent: NDArray[np.bool_]) -> NDArray[np
     return silent
 
 
-def own_gaps(missing: NDArray[np.bool_]) -> tuple[NDArray[np.float64], NDArray[np.int64]]:
+def own_gaps(readings: Readings) -> tuple[NDArray[np.float64], NDArray[np.int64]]:
     """Each sensor's share missing and longest outage in steps, over the steps at which any sensor reported."""
-    active = np.flatnonzero(~missing.all(axis=1))
-    share = np.ones(missing.shape[1])
-    longest = np.zeros(missing.shape[1], dtype=np.int64)
-    for block in blocks(missing.shape[1] if len(active) else 0, len(active)):
-        gaps = missing[active, block]
-        share[block] = gaps.mean(axis=0)
-        columns, _, lengths = runs(gaps)
-        np.maximum.at(longest[block], columns, lengths)
-    return share, longest
+    active, sensors = readings.active_rows(), len(readings.sensors)
+    missing, current, longest = np.zeros((3, sensors), dtype=np.int64)
+    for block in blocks(len(active), sensors):
+        gaps = np.isnan(readings.target[active[block]])
+        columns, firsts, lengths = runs(gaps)
+        np.add.at(missing, columns, lengths)
+        goes_on = firsts + lengths == len(gaps)
+        lengths += current[columns] * (firsts == 0)
+        np.maximum.at(longest, columns, lengths)
+        current[:] = 0
+        current[columns[goes_on]] = lengths[goes_on]
+    return missing / len(active) if len(active) else np.ones(sensors), longest
 
 
 def sensors_to_drop(training: Readings, options: CleanOptions) -> dict[str, str]:
     """The sensors past `max_missing` or `max_outage`, each with the reason. Give it cleaned readings."""
     if options.max_missing is None and options.max_outage is None:
         return {}
-    shares, longest = own_gaps(np.isnan(training.target))
+    shares, longest = own_gaps(training)
     dropped = {}
     for sensor, share, steps in zip(training.sensors, shares, longest, strict=True):
         outage = int(steps) * training.interval

@@ -8,6 +8,7 @@ import pandas as pd
 
 from roadcast.config.protocols import PROTOCOLS
 from roadcast.config.task import TaskOptions
+from roadcast.core import disk
 from roadcast.core.calendar import DAY
 from roadcast.core.errors import InputError
 from roadcast.core.readings import Readings, Rows
@@ -32,8 +33,8 @@ class Cuts:
         """What may be learned from."""
         training = readings.rows(0, self.validation)
         if self.lent:
-            training = replace(training, values=training.values.copy())
-            training.values[self.lent] = np.nan
+            training = replace(training, values=disk.copy_of(training.values))
+            training.values[self.lent.start : self.lent.stop] = np.nan
         return training
 
 

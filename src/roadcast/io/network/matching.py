@@ -13,6 +13,8 @@ _SITE_IN_ID = (r"(.+)_[^_]*", r"(.+)_[^_]*_[^_]*", r"\D+(\d{3,})")  # 0970 in 09
 
 
 def loose_id(name: str) -> str:
+    if name.isalnum():  # The usual case, and far quicker.
+        return name.casefold().lstrip("0") or "0"
     parts = re.split(r"[\s_/|:]+", name.casefold().removesuffix(".0"))
     return " ".join(part.lstrip("0") or part[-1:] for part in parts)
 

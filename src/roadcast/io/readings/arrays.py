@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from roadcast.core import disk
 from roadcast.core.errors import InputError, listed
 from roadcast.core.readings import Quantity
 from roadcast.io.readings.context import Block, ReadContext
@@ -39,7 +40,7 @@ def array_block(arrays: dict[str, np.ndarray], path: Path | None, context: ReadC
         for label, channel in _channels(place, name, array.shape[2], [a for a in asked if a not in tables], context)
     ]
     steps, width = chosen[0][1].shape
-    values = np.empty((steps, width, len(chosen)), dtype=np.float32)
+    values = disk.empty((steps, width, len(chosen)))
     for position, (_, channel) in enumerate(chosen):
         values[..., position] = channel
     times = next((a for a in arrays.values() if a.shape == (steps,) and a.dtype.kind == "M"), None)

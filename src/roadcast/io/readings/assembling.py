@@ -44,6 +44,7 @@ def assemble(blocks: list[Block], context: ReadContext) -> ReadResult:
     zone = local_zone = zones.choose_zone(blocks, order or "day-first", context)
     for block in blocks:
         zones.place_times(block, order or "day-first", zone, ends, context)
+        block.times = context.spill.kept(block.times)
     name_sensors(blocks, context)
     for block in blocks:
         block.sensors = block.sensors if block.parents else as_in_the_run(block.sensors, context)
@@ -60,13 +61,13 @@ def assemble(blocks: list[Block], context: ReadContext) -> ReadResult:
     if zone and (context.schema.zone is None if context.schema else steps.interval > spacing.HOUR):
         context.note(f"Times follow the local clock of {zone}, without offsets.")
         for block in blocks:
-            block.times = zones.wall_clock(block.times, zone)
+            block.times[:] = zones.wall_clock(block.times, zone)
         zone = None
     early = not ends and spacing.stamps_come_early(blocks, steps, context)
     if early:
         context.note("Stamps scatter around round times, and are moved to the nearest.")
         for block, own in zip(blocks, steps.own, strict=True):
-            block.times = block.times + (own or steps.interval) // 2
+            block.times += (own or steps.interval) // 2
     if context.schema and spacing.milliseconds(context.schema.interval) == steps.interval:
         phase = context.schema.phase_ms
     else:
@@ -80,18 +81,18 @@ def assemble(blocks: list[Block], context: ReadContext) -> ReadResult:
     blank_error_codes(blocks, quantities, merges or converts, context)
     if converts:
         for block, factor in zip(blocks, factors, strict=True):
-            block.values = (block.values * factor).astype(np.float32)
-    ids = pd.Index([sensor for block in blocks for sensor in block.sensors], dtype="str").unique()
+            block.values *= np.array(factor)
+    ids = pd.Index(list(dict.fromkeys(sensor for block in blocks for sensor in block.sensors)), dtype="str")
     ids = _sorted(ids, blocks)
     grid, first = fill_grid(blocks, times, ids, steps, phase, quantities, context)
-    if context.schema is None and np.isnan(np.fmax.reduce(grid[..., 0], axis=None)):
+    if context.schema is None and all(np.isnan(step).all() for step in np.array_split(grid[..., 0], 100)):
         raise InputError(f"{blocks[0].place} has no valid readings at all.", "Check the export, and --value-column.")
     sensors = ids.tolist()
     if any(block.parents for block in blocks):
         parents = {part: whole for b in blocks for part, whole in zip(b.sensors, b.parents or b.sensors, strict=True)}
         grid, sensors = combine_parts(grid, [parents[sensor] for sensor in sensors], quantities, context)
     grid, sensors = merge_spellings(grid, sensors, context)
-    start = pd.Timestamp(first, unit="ms", tz=zones.zone_of(zone) if zone else None).as_unit("us")
+    start = zones.timestamp_of(first, zone)
     interval = timedelta(milliseconds=steps.interval)
     readings = Readings(grid, tuple(sensors), start, pd.Timedelta(interval), quantities)
     schema = ReadSchema(

@@ -1,18 +1,21 @@
 """What the stages of reading hand to one another."""
 
+import sys
 from collections import Counter
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from roadcast.config.reading import ReadOptions
+from roadcast.core import disk
 from roadcast.core.errors import InputError, listed, suggestion
 from roadcast.core.readings import Quantity
+from roadcast.core.sampling import blocks, by_blocks, rows_where
 from roadcast.io.network.matching import SensorIndex
 from roadcast.io.readings.known import KnownLayout
 from roadcast.io.readings.schema import DateOrder, Layout, NameRules, ReadSchema
@@ -40,6 +43,7 @@ class ReadContext:
     _notes: dict[str, bool] = field(default_factory=dict)  # Whether each is a warning.
     counts: Counter[str] = field(default_factory=Counter)  # Of readings that were changed or left out.
     skipped: Counter[str] = field(default_factory=Counter)  # Of what the layout always brings, such as title rows.
+    spill: disk.Spill = field(default_factory=disk.Spill)
 
     @property
     def learned(self) -> Layout:
@@ -169,9 +173,23 @@ class Table:
         return listed((f"'{name}'" for name in self.named(positions)), most)
 
 
+def factorized(column: pd.Series) -> tuple[NDArray[Any], pd.Index]:
+    """As `pd.factorize`, with a code for empty cells too. A large column gets short codes, a block at a time."""
+    if not disk.is_large(8 * len(column)):
+        return pd.factorize(column, use_na_sentinel=False)
+    codes, found = disk.empty((len(column),), np.int32), []
+    for block in blocks(len(column), 1):
+        codes[block], own = pd.factorize(column.iloc[block], use_na_sentinel=False)
+        found.append(own)
+    joint, distinct = pd.factorize(found[0].append(found[1:]), use_na_sentinel=False)
+    for block, own in zip(blocks(len(column), 1), np.split(joint, np.cumsum([*map(len, found)])), strict=False):
+        codes[block] = own.take(codes[block])
+    return codes, distinct
+
+
 def labels_of(column: pd.Series) -> tuple[Ints, pd.Series]:
     """A code for each cell, and the text of each code, so that work is done once for each distinct cell."""
-    codes, distinct = pd.factorize(column, use_na_sentinel=False)
+    codes, distinct = factorized(column)
     return codes, as_text(pd.Series(distinct)).str.strip()
 
 
@@ -179,10 +197,21 @@ def joint_codes(columns: list[Ints]) -> tuple[Ints, Ints]:
     """A code for each distinct combination of codes, and one row that has it."""
     codes = columns[0]
     for other in columns[1:]:
-        codes = pd.factorize(codes * (other.max(initial=0) + 1) + other)[0]
+        codes = _paired(codes, other)
     rows = np.zeros(codes.max(initial=-1) + 1, dtype=np.int64)
-    rows[codes] = np.arange(len(codes))
+    for block in blocks(len(codes), 1):
+        rows[codes[block]] = np.arange(block.start, block.stop)
     return codes, rows
+
+
+def _paired(first: Ints, second: Ints) -> Ints:
+    count = int(second.max(initial=0)) + 1
+    pairs = by_blocks(len(first), 1, lambda rows: first[rows].astype(np.int64) * count + second[rows])
+    return factorized(pd.Series(pairs, copy=False))[0]
+
+
+def lines_where(lines: pd.Index, kept: NDArray[np.bool_]) -> pd.Index:
+    return pd.Index(rows_where(by_blocks(len(lines), 1, lambda rows: lines[rows].to_numpy()), kept), copy=False)
 
 
 @dataclass
@@ -232,8 +261,17 @@ class Block:
 
     def keep_rows(self, kept: NDArray[np.bool_]) -> None:
         """Once `times` are placed."""
-        self.times, self.values, self.lines = self.times[kept], self.values[kept], self.lines[kept]
-        self.sensor_codes = None if self.sensor_codes is None else self.sensor_codes[kept]
+        self.times, self.values = rows_where(self.times, kept), rows_where(self.values, kept)
+        self.lines = lines_where(self.lines, kept)
+        self.sensor_codes = None if self.sensor_codes is None else rows_where(self.sensor_codes, kept)
+
+    def set_down(self, spill: disk.Spill) -> None:
+        """Free the memory that it holds, if the files are large together."""
+        self.values, self.stamps.codes = spill.kept(self.values), spill.kept(self.stamps.codes)
+        self.sensor_codes = None if self.sensor_codes is None else spill.kept(self.sensor_codes)
+        self.sensors = [*map(sys.intern, map(str, self.sensors))]
+        if not isinstance(self.lines, pd.RangeIndex):
+            self.lines = pd.Index(spill.kept(self.lines.to_numpy()), copy=False)
 
     def distinct_times(self) -> Ints:
         return np.sort(pd.unique(self.times))

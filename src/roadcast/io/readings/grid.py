@@ -1,26 +1,30 @@
 """Put blocks on one regular grid: limits, error codes, repeated rows and binning."""
 
 import itertools
+import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from roadcast.core import disk
 from roadcast.core.codes import is_error_code
 from roadcast.core.errors import InputError, listed
 from roadcast.core.readings import Quantity
+from roadcast.core.sampling import by_blocks, tiles
 from roadcast.io.network.matching import loose_id
 from roadcast.io.readings.binning import Values, merge_rows
 from roadcast.io.readings.context import Block, Ints, ReadContext
 from roadcast.io.readings.spacing import Spacing, spoken
 
-_CELLS_AT_ONCE = 8_000_000
+_CELLS_AT_ONCE = 4_000_000
 
 
 @dataclass
 class _Rows:
-    """The rows of all blocks. A row holds one sensor, or all of them if `sensors` is None."""
+    """The rows of all blocks in a stretch of time. A row holds one sensor, or all of them if `sensors` is None."""
 
     times: Ints
     sensors: Ints | None
@@ -33,9 +37,10 @@ def blank_error_codes(
 ) -> None:
     """Before readings are merged, which would disguise a code. If they are not, the cleaner judges 9999 in a count."""
     for block, (channel, quantity) in itertools.product(blocks, enumerate(quantities)):
-        for part in np.array_split(block.values[..., channel], block.values.size // _CELLS_AT_ONCE + 1):
+        for rows in tiles(*block.values.shape[:2]):
+            part = block.values[rows, :, channel]
             faulty = is_error_code(part, quantity, above=0 if merges else np.inf)
-            context.count("Error codes, such as negative values, made missing", faulty.sum())
+            context.count("Error codes, such as negative values, made missing", np.count_nonzero(faulty))
             part[faulty] = np.nan
 
 
@@ -52,69 +57,91 @@ def fill_grid(
     interval = spacing.interval
     first = (int(times[0]) - phase) // interval * interval + phase
     count = (int(times[-1]) - first) // interval + 1
-    rows = _gather(blocks, sensors, spacing)
-    if set(spacing.own) == {interval} and ((times - first) % interval).any():
-        context.count(
-            "Rows stamped within a step, now labelled by its start", ((rows.times - first) % interval > 0).sum()
-        )
-    cells = rows.times - first
-    cells //= interval
-    if rows.sensors is not None:
-        cells *= len(sensors)
-        cells += rows.sensors
     shape = (count, len(sensors), len(quantities))
     binning = any(own != interval for own in spacing.own)
-    if rows.sensors is None and not binning and np.array_equal(cells, np.arange(count)):
-        return np.ascontiguousarray(rows.values), first
-    grid = np.full(shape, np.nan, dtype=np.float32)
-    slots = grid if rows.sensors is None else grid.reshape(-1, 1, len(quantities))
+    has_late_stamps = set(spacing.own) == {interval} and ((times - first) % interval).any()
+    for block in blocks if has_late_stamps else ():
+        readings_a_row = 1 if _are_wide(blocks, sensors) else block.values.shape[1]
+        late = sum(np.count_nonzero((block.times[rows] - first) % interval) for rows in tiles(len(block.times), 1))
+        context.count("Rows stamped within a step, now labelled by its start", late * readings_a_row)
+    only = blocks[0]
+    is_whole = len(blocks) == 1 and only.sensor_codes is None and only.values.shape == shape and not binning
+    if is_whole and only.values.flags.c_contiguous and ((only.times - first) // interval == np.arange(count)).all():
+        return only.values, first
+
+    grid, disagreeing, given = disk.empty(shape), 0, sum(block.values.size for block in blocks)
+    summed = np.array([binning and quantity.kind == "count" for quantity in quantities])
+    shares = np.linspace(0, len(times), math.ceil(given / _CELLS_AT_ONCE), endpoint=False).astype(np.int64)
+    edges = np.append(np.unique((times[shares] - first) // interval), count)
+    stretches = _gather(blocks, sensors, spacing, first + edges * interval)
+    for (start, stop), rows in zip(itertools.pairwise(edges), stretches, strict=True):
+        if binning and not start:
+            _note_binning(blocks[0].place, rows, spacing, quantities, context)
+        steps = (rows.times - (first + start * interval)) // interval
+        disagreeing += _fill_steps(grid[start:stop], steps, rows, binning, summed, context)
+    if disagreeing > 24 and disagreeing > sum(np.isfinite(block.values).sum() for block in blocks) / 2:
+        by_file = ' If each file is a site of its own, give --file-pattern "{id}".' if len(blocks) > 1 else ""
+        raise InputError(
+            f"{blocks[0].place}: most times come more than once for a sensor, with different readings.",
+            "Name all the columns that tell rows apart with --sensor-column or --time-column, and give files of"
+            f" one quantity only.{by_file}",
+        )
+    return grid, first
+
+
+def _fill_steps(
+    grid: Values, steps: Ints, rows: _Rows, binning: bool, summed: NDArray[np.bool_], context: ReadContext
+) -> int:
+    """Put rows into their `steps` of the grid. Gives how many readings have a rival that disagrees."""
+    grid[...] = np.nan
+    cells = steps if rows.sensors is None else steps * grid.shape[1] + rows.sensors
+    slots = grid if rows.sensors is None else grid.reshape(-1, 1, grid.shape[2])
     if binning:
-        _note_binning(blocks[0].place, rows, spacing, quantities, context)
         shared = np.arange(len(cells))
     else:
         slots[cells] = rows.values
         shared = _shared_rows(cells, len(slots))
-    if len(shared):
-        shared = shared[np.lexsort((rows.times[shared], cells[shared]))]
-        summed = np.array([binning and quantity.kind == "count" for quantity in quantities])
-        width = max(_CELLS_AT_ONCE // len(shared), 1)
-        disagreeing = 0
-        for left in range(0, slots.shape[1], width):
-            part = rows.values[shared, left : left + width]
-            targets, merged, found = merge_rows(
-                cells[shared], rows.times[shared], rows.shares[shared], part, summed, context.counts
-            )
-            slots[targets, left : left + width] = merged
-            disagreeing += found
-        if disagreeing > max(24, np.isfinite(rows.values).sum() / 2):
-            by_file = ' If each file is a site of its own, give --file-pattern "{id}".' if len(blocks) > 1 else ""
-            raise InputError(
-                f"{blocks[0].place}: most times come more than once for a sensor, with different readings.",
-                "Name all the columns that tell rows apart with --sensor-column or --time-column, and give files of"
-                f" one quantity only.{by_file}",
-            )
-    return grid, first
+    if not len(shared):
+        return 0
+    shared = shared[np.lexsort((rows.times[shared], cells[shared]))]
+    targets, merged, disagreeing = merge_rows(
+        cells[shared], rows.times[shared], rows.shares[shared], rows.values[shared], summed, context.counts
+    )
+    slots[targets] = merged
+    return disagreeing
 
 
-def _gather(blocks: list[Block], sensors: pd.Index, spacing: Spacing) -> _Rows:
-    columns = [sensors.get_indexer(pd.Index(block.sensors)) for block in blocks]
-    wide = all(b.sensor_codes is None and len(b.sensors) > len(sensors) / 2 for b in blocks)
-    times, codes, values, shares = [], [], [], []
-    for block, positions, own in zip(blocks, columns, spacing.own, strict=True):
-        block_times, block_values = block.times, block.values
-        if wide and not np.array_equal(positions, np.arange(len(sensors))):
-            block_values = np.full((len(block_times), len(sensors), block.values.shape[2]), np.nan, dtype=np.float32)
-            block_values[:, positions] = block.values
-        elif block.sensor_codes is not None:
-            codes.append(positions[block.sensor_codes])
-        elif not wide:
-            codes.append(np.tile(positions, len(block_times)))
-            block_times = np.repeat(block_times, len(positions))
-            block_values = block_values.reshape(len(block_times), 1, -1)
-        times.append(block_times)
-        values.append(block_values)
-        shares.append(np.broadcast_to(np.float32(own / spacing.interval or np.nan), len(block_times)))
-    return _Rows(_joined(times), None if wide else _joined(codes), _joined(values), _joined(shares))
+def _are_wide(blocks: list[Block], sensors: pd.Index) -> bool:
+    return all(block.sensor_codes is None and len(block.sensors) > len(sensors) / 2 for block in blocks)
+
+
+def _gather(blocks: list[Block], sensors: pd.Index, spacing: Spacing, edges: Ints) -> Iterator[_Rows]:
+    """The rows from each of these times up to the next."""
+    wide, pieces = _are_wide(blocks, sensors), []
+    for block, own in zip(blocks, spacing.own, strict=True):
+        columns, share = sensors.get_indexer(pd.Index(block.sensors)), np.float32(own / spacing.interval or np.nan)
+        for rows in tiles(len(block.times), 1):  # So that a file in the order of time is gone through once.
+            pieces.append((block.times[rows].min(), block.times[rows].max(), block, rows, columns, share))
+    for start, stop in itertools.pairwise(edges):
+        times, codes, values, shares = [], [], [], []
+        for earliest, latest, block, rows, columns, share in pieces:
+            if latest < start or earliest >= stop:
+                continue
+            own_times = block.times[rows]
+            inside = slice(None) if start <= earliest and latest < stop else (own_times >= start) & (own_times < stop)
+            own_times, own_values = own_times[inside], block.values[rows][inside]
+            if wide and not np.array_equal(columns, np.arange(len(sensors))):
+                spread = np.full((len(own_times), len(sensors), own_values.shape[2]), np.nan, dtype=np.float32)
+                spread[:, columns], own_values = own_values, spread
+            elif block.sensor_codes is not None:
+                codes.append(columns[block.sensor_codes[rows][inside]])
+            elif not wide:
+                codes.append(np.tile(columns, len(own_times)))
+                own_times, own_values = own_times.repeat(len(columns)), own_values.reshape(-1, 1, own_values.shape[2])
+            times.append(own_times)
+            values.append(own_values)
+            shares.append(np.broadcast_to(share, len(own_times)))
+        yield _Rows(_joined(times), None if wide else _joined(codes), _joined(values), _joined(shares))
 
 
 def _joined(parts: list[np.ndarray]) -> np.ndarray:
@@ -162,13 +189,18 @@ def combine_parts(
             "Give --quantity, or keep them apart with a further --sensor-column.",
         )
     codes, names = pd.factorize(pd.Index(parents))
-    combined = np.empty((len(grid), len(names), len(quantities)), dtype=np.float32)
-    for channel, quantity in enumerate(quantities):
-        groups = pd.DataFrame(grid[..., channel].T).groupby(codes)
-        adds = quantity.kind in ("count", "rate")
-        combined[..., channel] = (groups.sum(skipna=False) if adds else groups.mean()).to_numpy().T
+    adding = [quantity.kind in ("count", "rate") for quantity in quantities]
+    for quantity, adds in zip(quantities, adding, strict=True):
         context.note(f"Each sensor's lanes or directions are {'summed' if adds else 'averaged'} for '{quantity.name}'.")
-    return combined, names.tolist()
+
+    def combined(rows: slice) -> Values:
+        part = np.empty((len(grid[rows]), len(names), len(quantities)), dtype=np.float32)
+        for channel, adds in enumerate(adding):
+            groups = pd.DataFrame(grid[rows, :, channel].T).groupby(codes)
+            part[..., channel] = (groups.sum(skipna=False) if adds else groups.mean()).to_numpy().T
+        return part
+
+    return by_blocks(len(grid), grid[0].size, combined), names.tolist()
 
 
 def merge_spellings(grid: Values, sensors: list[str], context: ReadContext) -> tuple[Values, list[str]]:
@@ -185,4 +217,7 @@ def merge_spellings(grid: Values, sensors: list[str], context: ReadContext) -> t
             context.warn(f"The ids {names} are taken as one sensor.")
             grid[:, columns[0]] = low
             merged += list(columns[1:])
-    return (np.delete(grid, merged, axis=1), np.delete(sensors, merged).tolist()) if merged else (grid, sensors)
+    if not merged:
+        return grid, sensors
+    fewer = by_blocks(len(grid), grid[0].size, lambda rows: np.delete(grid[rows], merged, axis=1))
+    return fewer, np.delete(sensors, merged).tolist()

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from roadcast.core import disk
 from roadcast.core.errors import InputError, listed
 from roadcast.core.readings import Quantity
 from roadcast.io.readings import slots
@@ -183,7 +184,7 @@ def _read_side_by_side(
     """`[row, sensor, quantity]`."""
     values, mark = read_values(table, [p for columns in found.columns for p in columns], layout.time_style, context)
     words = tuple(quantity.name for quantity in found.quantities if quantity.name != "value")
-    values = values.reshape((len(values), len(found.sensors), len(found.columns)), order="F")
+    values = values.reshape(len(values), len(found.columns), len(found.sensors)).swapaxes(1, 2)
     return values, _with(layout, {"decimal": mark, "value_columns": words})
 
 
@@ -215,10 +216,12 @@ def _long(
     table: Table, stamps: Stamps, columns: list[int | None], key: Key, layout: Layout, context: ReadContext
 ) -> Block:
     present = [position for position in columns if position is not None]
-    values = np.full((len(table.body), 1, len(columns)), np.nan, dtype=np.float32)
     found, mark = read_values(table, present, layout.time_style, context)
-    for read, channel in enumerate(channel for channel, position in enumerate(columns) if position is not None):
-        values[:, 0, channel] = found[:, read]
+    values = found[:, None]
+    if len(present) < len(columns):
+        values = disk.empty((len(found), 1, len(columns)))
+        values[...] = np.nan
+        values[:, 0, [position is not None for position in columns]] = found
     quantities = tuple(Quantity("") if p is None else table.quantity(p) for p in columns)
     if not table.has_header:
         quantities = tuple(Quantity("" if p is None else table.names[p]) for p in columns)

@@ -5,7 +5,8 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from roadcast.io.readings.context import Block, ReadContext, Table
+from roadcast.core.sampling import by_blocks, rows_where
+from roadcast.io.readings.context import Block, ReadContext, Table, lines_where
 from roadcast.io.readings.sensor_columns import Key, sensor_details, sensor_ids, stated_ids, total_parts
 from roadcast.io.readings.value_columns import imputed_rows
 from roadcast.io.vocabulary import Header
@@ -49,14 +50,14 @@ def identify(block: Block, table: Table, key: Key, readings_a_row: int, context:
 
 
 def _keep_sensors(block: Block, codes: np.ndarray, kept: np.ndarray) -> Block:
-    rows = kept[codes]
+    rows, renumbered = kept[codes], (np.cumsum(kept) - 1).astype(codes.dtype)
     return replace(
         block,
-        lines=block.lines[rows],
-        stamps=replace(block.stamps, codes=block.stamps.codes[rows]),
-        values=block.values[rows],
+        lines=lines_where(block.lines, rows),
+        stamps=replace(block.stamps, codes=rows_where(block.stamps.codes, rows)),
+        values=rows_where(block.values, rows),
         sensors=np.array(block.sensors)[kept].tolist(),
-        sensor_codes=(np.cumsum(kept) - 1)[codes[rows]],
+        sensor_codes=rows_where(by_blocks(len(codes), 1, lambda some: renumbered[codes[some]]), rows),
         parents=block.parents and np.array(block.parents)[kept].tolist(),
         sensor_table=None if block.sensor_table is None else block.sensor_table[kept],
     )

@@ -25,7 +25,7 @@ def align_quantities(blocks: list[Block], context: ReadContext) -> tuple[Quantit
         order = [None if channel is None or channel >= len(names) else channel for channel in order]
         block.held = tuple(channel is not None for channel in order)
         if order != list(range(len(names))):
-            block.values = block.values[..., [channel or 0 for channel in order]]
+            block.values = context.spill.kept(block.values[..., [channel or 0 for channel in order]])
             block.values[..., [channel is None for channel in order]] = np.nan
         own = [need if c is None else _declared(block, c, need) for c, need in zip(order, wanted, strict=True)]
         if context.schema:

@@ -8,6 +8,7 @@ import pandas as pd
 import pyarrow as pa
 
 from roadcast.config.reading import ReadOptions
+from roadcast.core import disk
 from roadcast.core.errors import InputError, listed
 from roadcast.core.readings import Readings
 from roadcast.io.readings import sources, spacing, zones
@@ -40,7 +41,9 @@ def read_readings(source: sources.Source, options: ReadOptions, schema: ReadSche
         stamps = typed_stamps(pd.Series(source.times))
         lines = pd.RangeIndex(1, len(source) + 1)
         blocks = [
-            Block("The readings", None, lines, stamps, source.values.copy(), [*source.sensors], source.quantities)
+            Block(
+                "The readings", None, lines, stamps, disk.copy_of(source.values), [*source.sensors], source.quantities
+            )
         ]
         blocks[0].quantities_stated = True
         context.options = options.model_copy(update={"interval": options.interval or (schema or own).interval})
@@ -85,7 +88,9 @@ def _file_blocks(files: dict[Path, bool], context: ReadContext) -> list[Block]:
         context.several_files = len(group) > 1
         for path in group:
             try:
-                blocks += _blocks_of(path, context, alone=len(group) == 1)
+                for block in _blocks_of(path, context, alone=len(group) == 1):
+                    block.set_down(context.spill)
+                    blocks.append(block)
             except (NoReadingsError, EmptyTableError) as error:
                 if files[path]:
                     raise

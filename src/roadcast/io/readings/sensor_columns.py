@@ -28,11 +28,13 @@ class _Sample:
     """All the rows of a stretch of time, so that rows which share a time stay together."""
 
     def __init__(self, table: Table, stamps: Stamps) -> None:
-        rows = np.arange(len(stamps.codes))
+        count = len(stamps.codes)
         when = stamps.distinct["day-first"].fillna(stamps.distinct["month-first"]) + stamps.distinct["clock"]
-        if len(rows) > 2 * _SAMPLE_ROWS:
+        if count > 2 * _SAMPLE_ROWS:
             rank = when.rank(method="first").to_numpy() - len(when) // 2
-            rows = np.flatnonzero((abs(rank) <= max(3, len(when) * _SAMPLE_ROWS / len(rows) / 2))[stamps.codes])
+            rows = np.flatnonzero((abs(rank) <= max(3, len(when) * _SAMPLE_ROWS / count / 2))[stamps.codes])
+        else:
+            rows = np.arange(count)
         rows = rows[np.argsort(when.to_numpy()[stamps.codes[rows]], kind="stable")]
         self._table, self._rows, self._codes = table, rows, {-1: pd.factorize(stamps.codes[rows])[0]}
         self.size = len(rows)

@@ -13,6 +13,7 @@ from roadcast.io.readings.context import Block, Ints, ReadContext
 MINUTE, HOUR, DAY = 60_000, 3_600_000, 86_400_000
 _USUAL = np.array([s * 1000 for s in (1, 2, 5, 10, 15, 20, 30)] + [m * MINUTE for m in (1, 2, 3, 5, 6, 10, 15, 20, 30)])
 _USUAL = np.concatenate([_USUAL, np.array([1, 2, 3, 4, 6, 12, 24, 168]) * HOUR])
+_ENOUGH_GAPS = 200_000
 
 
 @dataclass(frozen=True)
@@ -31,12 +32,12 @@ def spoken(interval: int) -> str:
     return format_duration(timedelta(milliseconds=int(interval)))
 
 
-def sensor_gaps(times: Ints, sensors: Ints | None) -> Ints:
+def sensor_gaps(times: Ints, sensors: Ints | None, enough: int = _ENOUGH_GAPS) -> Ints:
     """The times between one sensor's consecutive readings, for enough sensors to judge by."""
     if sensors is None:
         return np.diff(np.sort(pd.unique(times)))
     count = sensors.max(initial=0) + 1
-    every = max(min(len(times) // 200_000, count // 5), 1)
+    every = max(min(len(times) // enough, count // 5), 1)
     rows = np.flatnonzero((np.arange(count) % every == 0)[sensors])
     rows = rows[np.lexsort((times[rows], sensors[rows]))]
     gaps = np.diff(times[rows])[np.diff(sensors[rows]) == 0]
@@ -69,7 +70,8 @@ def is_coarser(step: int, gaps: Ints, interval: int) -> bool:
 
 def find_spacing(blocks: list[Block], context: ReadContext) -> Spacing:
     asked = context.options.interval or (context.schema.interval if context.schema else None)
-    gaps = [sensor_gaps(block.times, block.sensor_codes) for block in blocks]
+    enough = min(_ENOUGH_GAPS, 10 * _ENOUGH_GAPS // len(blocks) + 1)
+    gaps = [sensor_gaps(block.times, block.sensor_codes, enough) for block in blocks]
     pooled = np.concatenate(gaps)
     if not len(pooled):  # A file for each step.
         firsts = np.unique([block.times.min() for block in blocks])

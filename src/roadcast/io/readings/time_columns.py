@@ -8,7 +8,7 @@ import pandas as pd
 
 from roadcast.core.errors import InputError
 from roadcast.io.readings import spelling
-from roadcast.io.readings.context import Ints, ReadContext, Stamps, Table, joint_codes, labels_of
+from roadcast.io.readings.context import Ints, ReadContext, Stamps, Table, factorized, joint_codes, labels_of
 from roadcast.io.readings.schema import ClockUnit
 from roadcast.io.readings.zones import zone_name
 from roadcast.io.tables.cells import as_text
@@ -140,7 +140,7 @@ def _best(table: Table, choices: list[list[int]], context: ReadContext) -> list[
 def _dates(column: pd.Series) -> tuple[Ints, pd.DataFrame, bool]:
     """Codes, their dates and times, and whether those are in UTC."""
     if column.dtype.kind == "M":
-        codes, distinct = pd.factorize(column, use_na_sentinel=False)
+        codes, distinct = factorized(column)
         times = pd.DatetimeIndex(distinct)
         wall = (times.tz_localize(None) - pd.Timestamp(0)).total_seconds().to_numpy()
         offset = (times.tz_localize(None) - times.tz_convert(None)).total_seconds().to_numpy() if times.tz else np.nan

@@ -7,7 +7,6 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import pyarrow.parquet
 
 from roadcast.core.errors import InputError
 from roadcast.io.readings.context import NoReadingsError, ReadContext, Table
@@ -17,8 +16,9 @@ from roadcast.io.readings.simulation import simulation_frame
 from roadcast.io.tables import read_cells
 from roadcast.io.tables.cells import MOST_COLUMNS, PARQUET_SUFFIXES, text_cells
 from roadcast.io.tables.delimited import read_text
-from roadcast.io.tables.files import located, opening, read_bytes, suffix_of
+from roadcast.io.tables.files import opening, read_bytes, suffix_of
 from roadcast.io.tables.header import find_header, shape_of
+from roadcast.io.tables.parquet import parquet_frame
 from roadcast.io.tables.records import JSON_SUFFIXES, json_table
 
 
@@ -44,8 +44,7 @@ def file_table(path: Path, sheet: str | None, context: ReadContext) -> Table:
     place = f"{path}, sheet '{sheet}'" if sheet else str(path)
     if path.suffix.lower() in PARQUET_SUFFIXES:
         with opening(path):
-            arrow = pyarrow.parquet.ParquetFile(located(path)).read(use_threads=False, use_pandas_metadata=True)
-            return frame_table(arrow.to_pandas(split_blocks=True, self_destruct=True), place, path)
+            return frame_table(parquet_frame(path), place, path)
     if sheet is not None:
         return _cells_table(read_cells(path, sheet=sheet), place, path, sheet, context)
     with opening(path):

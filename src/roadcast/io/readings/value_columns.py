@@ -6,8 +6,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from roadcast.core import disk
 from roadcast.core.errors import InputError
 from roadcast.core.readings import Quantity
+from roadcast.core.sampling import blocks, tiles
 from roadcast.io.readings.behaviour import Behaviour
 from roadcast.io.readings.context import NoReadingsError, ReadContext, Table, labels_of
 from roadcast.io.tables.cells import as_text
@@ -16,6 +18,7 @@ from roadcast.io.vocabulary import Header
 
 _MARKS: dict[str | None, Mark] = {"point": ".", "comma": ","}
 _CELLS_AT_ONCE = 20_000_000
+_COLUMNS_AT_ONCE = 64
 
 
 def numeric_columns(table: Table, taken: set[int]) -> list[int]:
@@ -127,14 +130,16 @@ def read_values(
     mark = _MARKS.get(context.options.decimal) or table.decimal or learned
     # One bad cell in a feed must not stop a forecast.
     faults: list[str] | None = [] if context.schema else None
-    values = np.empty((len(table.body), len(columns)), dtype=np.float32, order="F")
+    values = disk.empty((len(table.body), len(columns)))
     dtypes = table.body.dtypes.tolist()
     typed = [slot for slot, position in enumerate(columns) if dtypes[position].kind in "fiu"]
     text = sorted(set(range(len(columns))) - set(typed))
     step = max(_CELLS_AT_ONCE // len(values), 1)
     with np.errstate(over="ignore"):
-        for slots in (typed[first : first + step] for first in range(0, len(typed), step)):
-            values[:, slots] = table.body.iloc[:, [columns[slot] for slot in slots]].astype(np.float32).to_numpy()
+        for some in tiles(len(typed), len(values), at_least=_COLUMNS_AT_ONCE):
+            numbers = table.body.iloc[:, _as_index([columns[slot] for slot in typed[some]])]
+            for rows in blocks(*numbers.shape):
+                values[rows, _as_index(typed[some])] = numbers.iloc[rows].astype(np.float32).to_numpy()
         for slots in (text[first : first + step] for first in range(0, len(text), step)):
             positions = [columns[slot] for slot in slots]
             cells = table.body.iloc[:, positions].set_axis(table.named(positions), axis="columns")
@@ -143,6 +148,12 @@ def read_values(
     if faults:
         context.warn(f"{faults[0]} is not a number. Such cells are taken as missing.")
     return values, mark
+
+
+def _as_index(positions: list[int]) -> slice | list[int]:
+    """A slice where they follow one another, which copies less."""
+    first, stop = positions[0], positions[-1] + 1
+    return slice(first, stop) if positions == list(range(first, stop)) else positions
 
 
 def imputed_rows(table: Table) -> NDArray[np.bool_]:

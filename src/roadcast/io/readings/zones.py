@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from roadcast.core.errors import InputError, suggestion
+from roadcast.core.sampling import by_blocks
 from roadcast.io.readings import spelling
 from roadcast.io.readings.context import Block, Ints, ReadContext
 from roadcast.io.readings.schema import DateOrder
@@ -36,6 +37,10 @@ def zone_name(zone: tzinfo | None) -> str | None:
     if isinstance(zone, zoneinfo.ZoneInfo | timezone):
         return str(zone)
     return None
+
+
+def timestamp_of(milliseconds: int, zone: str | None) -> pd.Timestamp:
+    return pd.Timestamp(milliseconds, unit="ms", tz=zone_of(zone) if zone else None).as_unit("us")
 
 
 def parse_time(value: str | datetime | np.datetime64, zone: str | tzinfo | None, option: str) -> pd.Timestamp:
@@ -158,11 +163,11 @@ def place_times(block: Block, order: DateOrder, zone: str | None, ends: bool, co
     # A second before its end lies within the step, whatever the interval proves to be.
     wall = np.round((stamps.distinct[order] + stamps.distinct["clock"] - ends).to_numpy() * 1000).astype(np.int64)
     if zone is None:
-        block.times = wall[stamps.codes]
+        block.times = by_blocks(len(stamps.codes), 1, lambda rows: wall[stamps.codes[rows]])
         return
     offset = stamps.distinct["offset"].fillna(0 if stamps.in_utc else np.nan).to_numpy()
     earlier, later = instants_of(wall, offset, zone)
-    block.times = earlier[stamps.codes]
+    block.times = by_blocks(len(stamps.codes), 1, lambda rows: earlier[stamps.codes[rows]])
     if len(twice := np.flatnonzero((earlier != later)[stamps.codes])):
         second = twice[_is_second_pass(block, twice)]
         block.times[second] = later[stamps.codes[second]]

@@ -23,7 +23,7 @@ _DAMAGE = (EOFError, zlib.error, zipfile.BadZipFile, csv.Error, pa.ArrowExceptio
 @contextmanager
 def opening(path: Path) -> Iterator[None]:
     """Turn what goes wrong while a file is read into a message."""
-    if not (path.exists() or _archive_of(path)) or path.is_dir():
+    if not (path.exists() or archive_of(path)) or path.is_dir():
         raise InputError(f"{path} {'is a folder' if path.is_dir() else 'does not exist'}.", "Give the path of a file.")
     try:
         yield
@@ -55,13 +55,13 @@ def _parts(member: str) -> tuple[str, ...]:
     return tuple(part for part in member.replace("\\", "/").split("/") if part not in ("", ".", ".."))
 
 
-def _archive_of(path: Path) -> Path | None:
+def archive_of(path: Path) -> Path | None:
     return next((parent for parent in path.parents if parent.suffix.lower() == ".zip" and parent.is_file()), None)
 
 
 def located(path: Path) -> Path | io.BytesIO:
     """What a library can open: the path itself, or an archive's member in memory."""
-    if (outer := _archive_of(path)) is None:
+    if (outer := archive_of(path)) is None:
         return path
     with zipfile.ZipFile(outer) as archive:
         wanted = path.relative_to(outer).parts

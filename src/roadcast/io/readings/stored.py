@@ -1,0 +1,85 @@
+"""Large files are read once, and their readings then come from the store."""
+
+import json
+import logging
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet
+
+from roadcast.config.reading import ReadOptions
+from roadcast.core import disk
+from roadcast.core.readings import Readings
+from roadcast.io.readings import sources, zones
+from roadcast.io.readings.assembling import ReadResult
+from roadcast.io.readings.contents import FileContents
+from roadcast.io.readings.read import read_readings
+from roadcast.io.readings.schema import ReadSchema
+from roadcast.io.store import Entry, Store
+from roadcast.io.tables.cells import PARQUET_SUFFIXES
+from roadcast.io.tables.files import archive_of
+
+log = logging.getLogger(__name__)
+
+
+def read_stored(
+    source: sources.Source, options: ReadOptions, schema: ReadSchema | None = None
+) -> tuple[ReadResult, Store | None]:
+    """As `read_readings`. Only large files have a store."""
+    if (paths := sources.paths_in(source)) is None:
+        return read_readings(source, options, schema), None
+    listed = sources.list_files(paths)
+    files = list(dict.fromkeys(archive_of(path) or path for path in listed))
+    if not disk.is_large(sum(map(_bytes_as_read, files))):
+        return read_readings(listed, options, schema), None
+    recipe = [
+        [(str(path), is_named) for path, is_named in listed.items()],
+        options.model_dump_json(include=set(ReadOptions.model_fields)),
+        schema and schema.model_dump_json(),
+    ]
+    store = Store.of(files, json.dumps(recipe))
+
+    def make() -> Entry:
+        log.info("Reading the files into a store in %s, which later commands reuse.", disk.cache_folder())
+        return _as_entry(read_readings(listed, options, schema))
+
+    return _as_result(store.entry("readings", make)), store
+
+
+def _bytes_as_read(path: Path) -> int:
+    """Roughly. A file that cannot be opened is left for the reader to explain."""
+    with suppress(OSError, pa.ArrowException):
+        size = path.stat().st_size
+        if path.suffix.lower() not in PARQUET_SUFFIXES or disk.is_large(size):
+            return size
+        table = pyarrow.parquet.read_metadata(path)
+        return int(4 * table.num_rows * table.num_columns)
+    return 0
+
+
+def _as_entry(read: ReadResult) -> Entry:
+    table = read.sensor_table
+    return read.readings.values, {
+        "schema": read.schema.model_dump(mode="json"),
+        "start_ms": read.readings.start.value // 1_000_000,
+        "notes": read.notes,
+        "warnings": read.warnings,
+        "sensor_table": None if table is None else table.to_dict("list"),
+        "files": [(str(p), own.spans.tolist(), own.settles_date_order, [*own.parts]) for p, own in read.files.items()],
+    }
+
+
+def _as_result(entry: Entry) -> ReadResult:
+    values, details = entry
+    schema, table = ReadSchema.model_validate(details["schema"]), details["sensor_table"]
+    start = zones.timestamp_of(details["start_ms"], schema.zone)
+    readings = Readings(values, schema.sensors, start, pd.Timedelta(schema.interval), schema.quantities)
+    files = {
+        Path(path): FileContents(np.array(spans, np.int64).reshape(-1, 2), settles, frozenset(parts))
+        for path, spans, settles, parts in details["files"]
+    }
+    table = None if table is None else pd.DataFrame(table)
+    return ReadResult(readings, schema, tuple(details["notes"]), table, tuple(details["warnings"]), files)

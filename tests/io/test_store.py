@@ -1,0 +1,298 @@
+"""Large files go through a store on disk. Here a few kilobytes count as large."""
+
+import errno
+import os
+import shutil
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet
+import pytest
+
+import roadcast
+from roadcast.config.reading import ReadOptions
+from roadcast.config.run import config_from
+from roadcast.core import disk, sampling
+from roadcast.core.errors import InputError
+from roadcast.io import store
+from roadcast.io.readings import grid, read_readings, stored
+from roadcast.io.tables import parquet
+from roadcast.prepare.dataset import prepare_dataset
+
+SENSORS = [f"s{number}" for number in range(12)]
+
+
+@pytest.fixture
+def cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("ROADCAST_CACHE", str(tmp_path / "cache"))
+    return tmp_path / "cache"
+
+
+@pytest.fixture
+def shrink(cache, monkeypatch):
+    def shrink(blocks=True):
+        monkeypatch.setattr(disk, "LARGE_BYTES", 4000)
+        if blocks:
+            monkeypatch.setattr(sampling, "_BLOCK_CELLS", 9000)
+            monkeypatch.setattr(grid, "_CELLS_AT_ONCE", 2500)
+            monkeypatch.setattr(parquet, "_MANY_COLUMNS", 10)
+
+    return shrink
+
+
+@pytest.fixture
+def reads(monkeypatch):
+    """Gains an item whenever the files themselves are read."""
+    calls = []
+    monkeypatch.setattr(stored, "read_readings", lambda *given: calls.append(1) or read_readings(*given))
+    return calls
+
+
+def speeds(zone=None):
+    """Three weeks across the autumn clock change, with gaps, a code, a spike and a stuck sensor."""
+    times = pd.date_range("2023-10-20", "2023-11-10", freq="30min", tz="Europe/Berlin", name="time")
+    rng = np.random.default_rng(0)
+    rush = 20 * np.exp(-((times.hour.to_numpy() - 8) ** 2) / 3)
+    values = (60 - rush[:, None] + rng.normal(size=(len(times), len(SENSORS)))).round(2)
+    values[rng.random(values.shape) < 0.02] = np.nan
+    values[50, 1], values[800, 2], values[700:790, 3] = -1, 190, 55.5
+    return pd.DataFrame(values, times if zone else times.tz_localize(None), SENSORS)
+
+
+def long(frame):
+    return frame.rename_axis(columns="sensor").stack().rename("speed").reset_index()
+
+
+def lanes(frame):
+    return pd.concat([long(frame).assign(lane=1), long(frame + 2).assign(lane=2)], ignore_index=True)
+
+
+def archive(folder, frame=None, shape=lambda frame: frame, suffix="parquet"):
+    frame = speeds() if frame is None else frame
+    folder.mkdir()
+    for month, part in frame.groupby(frame.index.month):
+        getattr(shape(part), f"to_{suffix}")(folder / f"2023-{month}.{suffix}")
+    return folder
+
+
+def dataset_of(source, **options):
+    return prepare_dataset(source, config_from(options))
+
+
+def spans_of(dataset):
+    return {path: (own.spans.tolist(), own.settles_date_order, own.parts) for path, own in dataset.files.items()}
+
+
+def entries(cache):
+    return sorted(path.name for path in cache.rglob("*") if path.is_file() and path.suffix != ".lock")
+
+
+CASES = {
+    "wide": {},
+    "wide, of several types": {
+        "shape": lambda frame: frame.round().astype({"s1": "Int64", "s5": "float32", "s6": "str"}).reset_index()
+    },
+    "wide, with sensors that come and go": {"shape": lambda frame: frame.iloc[:, :: 1 if len(frame) > 500 else -2]},
+    "wide text": {"suffix": "csv"},
+    "wide with a zone": {"frame": speeds("zoned")},
+    "long": {"shape": long},
+    "long by sensor": {"shape": lambda frame: long(frame).sort_values(["sensor", "time"])},
+    "long with an index and a zone": {
+        "frame": speeds("zoned"),
+        "shape": lambda frame: long(frame).set_index(["time", "sensor"]),
+    },
+    "long with places and whole numbers": {
+        "shape": lambda frame: long(frame.ffill().bfill().round()).assign(
+            speed=lambda rows: rows["speed"].astype("Int16").mask(rows.index == 4000),
+            sensor=lambda rows: rows["sensor"].astype("category"),
+            lat=lambda rows: 50 + rows.index % 12 / 100,
+            lon=8.0,
+        )
+    },
+    "long with dates and clocks": {
+        "shape": lambda frame: long(frame).assign(
+            date=lambda rows: rows["time"].dt.date, time=lambda rows: rows["time"].dt.time
+        )
+    },
+    "a repeated hour": {"shape": long, "options": {"timezone": "Europe/Berlin"}},
+    "binned": {"shape": long, "options": {"interval": "1h"}},
+    "lanes": {"shape": lanes, "options": {"sensor_column": "sensor"}},
+    "a dropped sensor": {"options": {"max_missing": 0.03}},
+    "a lent day": {"options": {"split": "82/6/12"}},
+    "a protocol": {"options": {"protocol": "dcrnn"}},
+}
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_the_store_gives_what_memory_gives(case, tmp_path, cache, shrink, reads):
+    layout = dict(CASES[case])
+    options = layout.pop("options", {})
+    files = archive(tmp_path / "files", **layout)
+    expected = dataset_of(files, **options)
+    assert not cache.exists()
+    assert expected.cleaned.counts
+
+    shrink()
+    for found in dataset_of(files, **options), dataset_of(files, **options):
+        assert disk.is_on_disk(found.readings.values)
+        assert disk.is_on_disk(found.cleaned.raw.values)
+        np.testing.assert_array_equal(found.cleaned.raw.values, expected.cleaned.raw.values)
+        np.testing.assert_array_equal(found.cleaned.truth.values, expected.cleaned.truth.values)
+        np.testing.assert_array_equal(found.training.values, expected.training.values)
+        assert found.sha256 == expected.sha256
+        assert spans_of(found) == spans_of(expected)
+        assert (found.notes, found.warnings) == (expected.notes, expected.warnings)
+        assert found.gate.schema == expected.gate.schema
+    assert len(reads) == 2
+
+
+@pytest.mark.slow
+def test_a_run_is_the_same_through_the_store(tmp_path, cache, shrink):
+    files, options = archive(tmp_path / "files"), {"model": "mixer", "epochs": 1, "country": "DE-BY"}
+    expected = roadcast.train(files, **options)
+    shrink(blocks=False)
+    found = roadcast.train(files, **options)
+    assert entries(cache)
+    assert (found.record.test, found.graph.sha256()) == (expected.record.test, expected.graph.sha256())
+    pd.testing.assert_frame_equal(found.forecast(files), expected.forecast(files), check_exact=True)
+
+
+def test_a_file_that_is_added_changed_or_removed_is_noticed(tmp_path, cache, shrink):
+    shrink()
+    files, steps = archive(tmp_path / "files"), len(dataset_of(speeds()).readings)
+    later = speeds().iloc[-48:].shift(1, freq="D")
+    dataset_of(files)
+    later.to_parquet(added := files / "more.parquet")
+    assert len(dataset_of(files).readings) == steps + 48
+
+    before = added.stat()
+    later[SENSORS[::-1]].set_axis(SENSORS, axis="columns").to_parquet(added)
+    os.utime(added, ns=(before.st_atime_ns, before.st_mtime_ns))
+    np.testing.assert_allclose(dataset_of(files).cleaned.raw.target[-1], later.iloc[-1, ::-1], rtol=1e-6)
+
+    added.unlink()
+    assert len(dataset_of(files).readings) == steps
+
+
+def test_only_options_of_reading_read_the_files_again(tmp_path, shrink, reads):
+    shrink()
+    files = archive(tmp_path / "files")
+    assert 190 not in dataset_of(files).readings.target
+    assert 190 in dataset_of(files, remove_spikes=False, seed=3).readings.target
+    assert len(reads) == 1
+    assert dataset_of(files, interval="1h").readings.interval == pd.Timedelta(hours=1)
+
+
+def test_stores_do_not_pile_up_or_outlive_their_files(tmp_path, cache, shrink):
+    shrink()
+    for name in "abcd":
+        dataset_of(archive(tmp_path / name))
+    assert len(entries(cache)) == 2 * store.MOST_ENTRIES
+    shutil.rmtree(tmp_path / "d")
+    shutil.rmtree(tmp_path / "c")
+    dataset_of(tmp_path / "a")
+    assert len(entries(cache)) == 4
+
+
+def test_a_store_that_is_open_elsewhere_is_left(tmp_path, cache, shrink, monkeypatch):
+    """As on Windows."""
+    shrink()
+    expected = dataset_of(files := archive(tmp_path / "files")).sha256
+    unlink = os.unlink
+
+    def refuse(path, **options):
+        if str(path).endswith(".npy"):
+            raise PermissionError(errno.EACCES, "in use")
+        unlink(path, **options)
+
+    files.rename(moved := tmp_path / "moved")
+    monkeypatch.setattr(os, "unlink", refuse)
+    assert dataset_of(moved).sha256 == expected
+    monkeypatch.setattr(os, "unlink", unlink)
+    dataset_of(moved, remove_spikes=False)
+    assert len(entries(cache)) == 6
+
+
+@pytest.mark.parametrize("suffix", ["npy", "json"])
+def test_a_damaged_store_is_made_again(tmp_path, cache, shrink, suffix):
+    shrink()
+    expected = dataset_of(files := archive(tmp_path / "files")).sha256
+    for path in cache.rglob(f"*.{suffix}"):
+        os.truncate(path, 200)
+    assert dataset_of(files).sha256 == expected
+
+
+def test_a_kill_while_writing_leaves_nothing_in_the_way(cache):
+    script = "import os, numpy; from roadcast.io.store import Store; os.fsync = lambda file: os._exit(9); "
+    script += "Store({}, '').entry('a', lambda: (numpy.zeros(9), None))"
+    assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 9
+    assert [name.split(".")[-1] for name in entries(cache)] == ["part"]
+    assert store.Store({}, "").entry("a", lambda: (np.ones(9), None))[0].sum() == 9
+    assert [name.split(".")[-1] for name in entries(cache)] == ["json", "npy"]
+
+
+def test_jobs_that_start_together_make_it_once(cache):
+    makers = []
+
+    def make():
+        makers.append(1)
+        time.sleep(0.2)
+        return np.arange(5), "details"
+
+    with ThreadPoolExecutor(3) as pool:
+        found = list(pool.map(lambda _: store.Store({}, "").entry("a", make), range(3)))
+    assert len(makers) == 1
+    assert all(disk.is_on_disk(array) and array.sum() == 10 and details == "details" for array, details in found)
+
+
+@pytest.mark.parametrize("trouble", ["full", "fills up", "no folder", "open to others"])
+def test_without_a_usable_disk_the_job_goes_on_in_memory(tmp_path, cache, shrink, monkeypatch, caplog, trouble):
+    expected = dataset_of(files := archive(tmp_path / "files")).sha256
+    shrink()
+
+    def fail(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    if trouble == "full":
+        monkeypatch.setattr(disk, "_SPARE_BYTES", 1 << 60)
+    elif trouble == "fills up":
+        monkeypatch.setattr(os, "fsync", fail)
+    elif trouble == "no folder":
+        cache.write_text("a file")
+    elif sys.platform == "win32":
+        pytest.skip("Windows has no such modes")
+    else:
+        disk.private_folder().chmod(0o755)
+    assert dataset_of(files).sha256 == expected
+    assert caplog.text.count("Set ROADCAST_CACHE") == 1
+    assert not entries(cache)
+
+
+def test_files_that_are_refused_leave_nothing(tmp_path, cache, shrink):
+    shrink()
+    files = archive(tmp_path / "files")
+    speeds().iloc[:1].shift(-9000, freq="D").to_parquet(files / "stray.parquet")
+    with pytest.raises(InputError, match=r"stray\.parquet, line 1: the time 1999"):
+        dataset_of(files)
+    assert not entries(cache)
+
+
+def test_a_parquet_file_past_the_limit_is_not_unpacked(tmp_path, monkeypatch):
+    monkeypatch.setattr(parquet, "MOST_CELLS", 1000)
+    pyarrow.parquet.write_table(pa.table({"time": [0] * 501, "a": [1] * 501}), tmp_path / "x.parquet")
+    with pytest.raises(InputError, match="501 rows of 2 columns, which is past the limit"):
+        read_readings(tmp_path / "x.parquet", ReadOptions())
+
+
+def test_many_small_arrays_share_few_files(shrink):
+    shrink()
+    spill = disk.Spill()
+    kept = [spill.kept(np.full(16, number, np.float32)) for number in range(200)]
+    assert [array[0] for array in kept] == list(range(200))
+    assert [disk.is_on_disk(array) for array in kept] == [False] * 62 + [True] * 138
+    assert len({id(array.base) for array in kept[62:]}) == 3
