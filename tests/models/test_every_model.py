@@ -42,6 +42,7 @@ STGCN_CHANGES = [
     {"head": "window"},
     {"recursive": True},
     {"recursive": True, "input_noise": 0.05},
+    {"recursive": True, "rollout": 2, "padding": "causal"},
     {"scaling": "min-max"},
     {"scaling": "z-score-per-sensor"},
 ]

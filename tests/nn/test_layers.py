@@ -9,6 +9,7 @@ from roadcast.models.forecaster import Setup
 from roadcast.models.papers.tgcn import GCNConfig, TGCNConfig
 from roadcast.models.registry import model_config
 from roadcast.nn.block import STBlock, normalisation
+from roadcast.nn.kernels import convolve_time
 from roadcast.nn.operator import GraphOperator
 from roadcast.nn.spatial import ChebyshevConv, FirstOrderConv, GraphAttention, LearnedAdjacency
 from roadcast.nn.temporal import TemporalConv
@@ -67,6 +68,16 @@ def test_temporal_layer(channels, activation, padding, before, after):
     if activation == "gate":
         signal = signal * sigmoid(convolved[..., 4:])
     assert_same(layer(x), np.maximum(signal, 0) if activation == "relu" else signal)
+
+
+@pytest.mark.parametrize("gated", [False, True])
+@pytest.mark.parametrize(("width", "dilation"), [(1, 1), (3, 1), (2, 2), (5, 1)])
+def test_the_convolutions_gradient_equals_finite_differences(width, dilation, gated, monkeypatch):
+    monkeypatch.setattr("roadcast.nn.kernels._ROWS_AT_ONCE", 12)  # So that the batch takes uneven parts.
+    x, weight, bias = (torch.randn(shape).double().requires_grad_() for shape in [(2, 5, 3, 2), (4, width, 2), (4,)])
+    assert torch.autograd.gradcheck(
+        lambda x, *rest: convolve_time(x.transpose(0, 2), *rest, dilation, gated), (x, weight, bias)
+    )
 
 
 @pytest.mark.parametrize("order", [1, 2, 3, 4])

@@ -16,6 +16,7 @@ from roadcast.models.inputs import Inputs, clock_waves, last_steps
 from roadcast.models.profile.average import DailyAverage
 from roadcast.models.scaling import Scaling, fit_scaling
 from roadcast.models.series import Series
+from roadcast.nn.temporal import Memory
 
 Input = Literal["mask", "clock", "time-of-day", "weekday", "day-kind"]
 InputNames = Annotated[tuple[Input, ...], Field(max_length=16)]
@@ -36,8 +37,15 @@ class NetworkConfig(ModelConfig):
     def network(self, setup: Setup, channels: int) -> nn.Module: ...
 
     def is_recursive(self) -> bool:
-        """Whether the network forecasts one step, which is then fed back to it."""
+        """Whether the network forecasts one step, which is then fed back to it.
+
+        One that also `shares_windows` takes a `Memory` as its second argument.
+        """
         return False
+
+    def learned_steps(self) -> int:
+        """How many of its fed-back steps a recursive network is trained on."""
+        return 1
 
     def training_noise(self) -> float:
         return 0.0
@@ -104,9 +112,9 @@ class Scaled(Forecaster):
         if self.training and self.config.training_noise():
             scaled = scaled + self.config.training_noise() * torch.randn_like(scaled)
         x = self._channels(scaled, readings[:, REACH:, :, 0], calendar[:, REACH:])
-        if self.config.is_recursive() and not self.training:
-            ahead = windows(inputs.future.calendar, self.task.horizon)
-            forecast = self._recurse(windows(x, self.task.history), ahead)
+        if self.config.is_recursive():
+            steps = self.config.learned_steps() if self.training else None
+            forecast = self._recurse(x, windows(inputs.future.calendar, self.task.horizon)[:, :steps])
         else:
             forecast = self._apply_network(x)
         return Forecast(forecast.float() * self.scale[:, 0] + self.centre[:, 0])
@@ -134,9 +142,14 @@ class Scaled(Forecaster):
 
     def _recurse(self, x: Tensor, ahead: Tensor) -> Tensor:
         """Each forecast step becomes the newest reading. Other quantities keep their last value."""
-        steps = []
+        history, steps = self.task.history, []
+        memory = Memory(x.shape[1] - history + 1) if self.config.shares_windows() and ahead.shape[1] > 1 else None
+        x = x if self.config.shares_windows() else windows(x, history)
+        latest = windows(x[:, history - 1 :], 1)
         for calendar in ahead.split(1, dim=1):
-            steps.append(self._apply_network(x))
-            newest = torch.cat([steps[-1][..., None], x[:, -1:, :, 1 : self.centre.shape[1]]], dim=-1)
-            x = torch.cat([x[:, 1:], self._channels(newest, steps[-1], calendar)], dim=1)
+            output = self.network(x, memory) if memory else self.network(x)
+            steps.append(output + latest[..., 0] if self.config.anchor else output)
+            newest = torch.cat([steps[-1][..., None], latest[..., 1 : self.centre.shape[1]]], dim=-1)
+            latest = self._channels(newest, steps[-1], calendar)
+            x = latest if self.config.shares_windows() else torch.cat([x[:, 1:], latest], dim=1)
         return torch.cat(steps, dim=1)

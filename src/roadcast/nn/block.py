@@ -5,7 +5,7 @@ from typing import ClassVar, Literal
 
 from torch import Tensor, nn
 
-from roadcast.nn.temporal import Activation, Padding, TemporalConv
+from roadcast.nn.temporal import Activation, Memory, Padding, TemporalConv
 
 Norm = Literal["layer", "batch", "none"]
 
@@ -61,8 +61,8 @@ class STBlock(nn.Module):
         self.dropout = nn.Dropout(dropout)
         self.skip = None if inner else nn.Identity() if c_in == c_out else nn.Linear(c_in, c_out)
 
-    def forward(self, x: Tensor) -> Tensor:
-        z = self.squeeze(self.first(x))
-        z = (self.graph(z) + z).relu_() if self.skip is None else self.graph(z)
-        y = self.dropout(self.norm(self.second(z)))
+    def forward(self, x: Tensor, memory: Memory | None = None) -> Tensor:
+        z = self.squeeze(self.first(x, memory))
+        z = (z + self.graph(z)).relu_() if self.skip is None else self.graph(z)
+        y = self.dropout(self.norm(self.second(z, memory)))
         return y if self.skip is None else y + self.skip(x[:, -y.shape[1] :])

@@ -29,9 +29,13 @@ class LearnedAdjacency(nn.Module):
         self.receiver = nn.Parameter(torch.randn(nodes, _EMBEDDING))
         self.sender = nn.Parameter(torch.randn(nodes, _EMBEDDING))
 
+    def multiplier(self) -> Callable[[Tensor], Tensor]:
+        """Multiplies features `[node, ...]` by the matrix, which it works out only once."""
+        matrix = (self.receiver @ self.sender.T).relu().softmax(1)
+        return lambda x: (matrix @ x.flatten(1)).view(x.shape)
+
     def forward(self, x: Tensor) -> Tensor:
-        """For features `[node, ...]`."""
-        return ((self.receiver @ self.sender.T).relu().softmax(1) @ x.flatten(1)).view(x.shape)
+        return self.multiplier()(x)
 
 
 class ChebyshevConv(nn.Module):
@@ -44,7 +48,7 @@ class ChebyshevConv(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         terms = chebyshev_terms(x.movedim(-2, 0).contiguous(), self.operator, self.order)
-        return self.mix(torch.cat([term.movedim(0, -2) for term in terms], dim=-1))
+        return self.mix(torch.cat(terms, dim=-1)).movedim(0, -2)
 
 
 class FirstOrderConv(nn.Module):
@@ -56,7 +60,7 @@ class FirstOrderConv(nn.Module):
         self.mix = nn.Linear(c_in, c_out, bias)
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.mix(self.operator(x.movedim(-2, 0).contiguous()).movedim(0, -2))
+        return self.mix(self.operator(x.movedim(-2, 0).contiguous())).movedim(0, -2)
 
 
 class GraphAttention(nn.Module):

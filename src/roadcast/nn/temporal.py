@@ -1,23 +1,37 @@
 """Convolutions along time. All layers take `[batch, time, node, channel]`."""
 
+from functools import partial
 from typing import Literal
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from roadcast.nn.kernels import convolve_time
+
 Padding = Literal["none", "both", "causal"]
 # "linear" is the gate held open at 1.
 Activation = Literal["gate", "relu", "linear"]
 
 
-def convolve_time(x: Tensor, weight: Tensor, bias: Tensor | None, dilation: int = 1) -> Tensor:
-    """Unpadded Σ_j x[t + j·dilation] W_j + b, for `weight[out, j, in]`.
+class Memory:
+    """The inputs that each unpadded convolution saw last, so that a window moves on by a step at the cost of that step.
 
-    Our layout is an image with its channels last, which the convolution kernels read and write without a copy.
+    A convolution is first given stretches of `windows` consecutive windows, and after that one new step of each window.
     """
-    kernel = weight[:, :, None].permute(0, 3, 1, 2)
-    return functional.conv2d(x.permute(0, 3, 1, 2), kernel, bias, dilation=(dilation, 1)).permute(0, 2, 3, 1)
+
+    def __init__(self, windows: int) -> None:
+        self.windows = windows
+        self._seen: dict[nn.Module, list[Tensor]] = {}
+
+    def convolve(self, layer: nn.Module, x: Tensor, weight: Tensor, bias: Tensor, gated: bool = False) -> Tensor:
+        if layer not in self._seen:
+            ends = range(x.shape[1] - weight.shape[1] + 2, x.shape[1] + 1)
+            self._seen[layer] = [x[:, end - self.windows : end].flatten(0, 1)[:, None] for end in ends]
+            return convolve_time(x, weight, bias, gated=gated)
+        steps = [*self._seen[layer], x]
+        self._seen[layer] = steps[1:]
+        return convolve_time(torch.cat(steps, dim=-1), weight.flatten(1)[:, None], bias, gated=gated)
 
 
 def tanh(x: Tensor) -> Tensor:
@@ -53,7 +67,7 @@ class TemporalConv(nn.Module):
         else:
             self.align = nn.Buffer(torch.eye(c_out, c_in), persistent=False) if residual else None
 
-    def forward(self, x: Tensor) -> Tensor:
+    def forward(self, x: Tensor, memory: Memory | None = None) -> Tensor:
         weight: Tensor = self.weight
         if self.align is not None:
             filters, width, _ = weight.shape
@@ -63,7 +77,6 @@ class TemporalConv(nn.Module):
             )
         if any(self.zeros):
             x = functional.pad(x, (0, 0, 0, 0, *self.zeros))
-        y = convolve_time(x, weight, self.bias)
-        if self.activation == "gate":
-            return functional.glu(y)
+        convolve = partial(memory.convolve, self) if memory else convolve_time
+        y = convolve(x, weight, self.bias, gated=self.activation == "gate")
         return y.relu() if self.activation == "relu" else y

@@ -61,7 +61,7 @@ class _Objective(nn.Module):
         leads = self._some_leads(len(starts)) if self.forecaster.takes_any_steps else None
         forecast = self.forecaster(self.series.inputs(starts, self.forecaster.lags, self.stretch, leads))
         issues = windows_of(starts, self.stretch)
-        truth = self.series.targets(issues, leads)[:, : forecast.point.shape[-2]]  # A recursive model learns one step.
+        truth = self.series.targets(issues, leads)[:, : forecast.point.shape[-2]]  # Recursion may learn fewer steps.
         if self.stretch > 1:
             truth[torch.from_numpy(~np.isin(issues, self.issues))] = torch.nan
         scaled = forecast.map(lambda part: part.float() / self.unit)

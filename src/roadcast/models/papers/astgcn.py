@@ -74,8 +74,11 @@ class _Block(nn.Module):
     def forward(self, x: Tensor, terms: Tensor) -> Tensor:
         attended = (self.over_time(x).mT @ x.flatten(2)).view(x.shape)
         # Each column of the attention sums to 1, which would shrink the signal by the number of nodes.
-        weights = terms * (self.over_nodes(attended.transpose(1, 2))[:, None] * x.shape[2])
-        mixed = torch.einsum("bkmn,btmc->btnkc", weights, x).flatten(3)
+        attention = self.over_nodes(attended.transpose(1, 2)) * x.shape[2]
+        own = x * attention.diagonal(dim1=1, dim2=2)[:, None, :, None]  # T₀ is the identity, and needs no product.
+        by_node = x.transpose(1, 2).flatten(2)
+        others = [((term * attention).mT @ by_node).unflatten(2, (x.shape[1], -1)) for term in terms[1:]]
+        mixed = torch.cat([own, *(each.transpose(1, 2) for each in others)], dim=-1)
         return self.norm((self.temporal(self.graph(mixed).relu()) + self.residual(x)).relu())
 
 

@@ -1,5 +1,6 @@
 """Graph WaveNet (Wu et al., 2019): dilated gated convolutions, and diffusion over the road and a learned graph."""
 
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -13,9 +14,9 @@ from roadcast.core.task import MAX_STEPS, Task
 from roadcast.models.forecaster import COUNTS, DROPOUTS, NO_NEIGHBOURS, Budget, Setup, Width, sizes_around
 from roadcast.models.scaled import InputNames, NetworkConfig, refuse_large_graph
 from roadcast.nn.block import ChannelBatchNorm
+from roadcast.nn.kernels import convolve_time
 from roadcast.nn.operator import GraphOperator
 from roadcast.nn.spatial import LearnedAdjacency
-from roadcast.nn.temporal import convolve_time, tanh
 
 _HOPS = 2
 
@@ -73,13 +74,18 @@ class _GatedPair(nn.Module):
         self.kernel, self.dilation = nn.Linear(2 * channels, 2 * channels), dilation
 
     def forward(self, x: Tensor) -> Tensor:
-        weight = self.kernel.weight.unflatten(1, (2, -1))
-        signal, gate = convolve_time(x, weight, self.kernel.bias, self.dilation).chunk(2, -1)
-        return tanh(signal) * gate.contiguous().sigmoid()
+        # tanh(z) = 2σ(2z) − 1, and the logistic function's kernel is several times quicker.
+        weight, bias = (torch.cat([2 * each.chunk(2)[0], each.chunk(2)[1]]) for each in self.kernel.parameters())
+        both = convolve_time(x, weight.unflatten(1, (2, -1)), bias, self.dilation)
+        signal, gate = both.sigmoid().chunk(2, -1)
+        return signal.mul(2).sub_(1) * gate
 
 
 class GraphWaveNet(nn.Module):
-    """Only the skip path reaches the head, so the last layer has no graph convolution: it could never learn."""
+    """Only the skip path reaches the head, so the last layer has no graph convolution: it could never learn.
+
+    Tensors stay nodes first, so that a graph product needs no copy.
+    """
 
     def __init__(self, config: GraphWaveNetConfig, setup: Setup, channels: int) -> None:
         super().__init__()
@@ -103,18 +109,20 @@ class GraphWaveNet(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         x = functional.pad(x, (0, 0, 0, 0, max(0, self.steps_seen - x.shape[1]), 0))[:, -self.steps_seen :]
-        x, latest = self.encode(x), []
+        x, latest = self.encode(x.transpose(0, 2)), []
+        supports = [each.multiplier() if isinstance(each, LearnedAdjacency) else each for each in self.supports]
         for index, dilation in enumerate(self.dilations):
             gated = self.filters[index](x)
             latest.append(gated[:, -1])
             if index < len(self.graphs):
-                x = self.norms[index](self.graphs[index](self._diffused(gated)) + x[:, dilation:])
-        return self.head(self.skip(torch.cat(latest, dim=-1))).mT
+                x = self.norms[index](self.graphs[index](_diffused(gated, supports)) + x[:, dilation:])
+        return self.head(self.skip(torch.cat(latest, dim=-1))).permute(1, 2, 0)
 
-    def _diffused(self, x: Tensor) -> Tensor:
-        """X ‖ P X ‖ P² X for each support P."""
-        terms = [x.movedim(2, 0).contiguous()]
-        for support in self.supports:
-            for hop in range(_HOPS):
-                terms.append(support(terms[-1 if hop else 0]))
-        return torch.cat([term.movedim(0, 2) for term in terms], dim=-1)
+
+def _diffused(x: Tensor, supports: Sequence[Callable[[Tensor], Tensor]]) -> Tensor:
+    """X ‖ P X ‖ P² X for each support P."""
+    terms = [x]
+    for support in supports:
+        for hop in range(_HOPS):
+            terms.append(support(terms[-1 if hop else 0]))
+    return torch.cat(terms, dim=-1)

@@ -10,13 +10,14 @@ from torch import Tensor, nn
 
 from roadcast.core.errors import InputError
 from roadcast.core.graph import laplacian, renormalised_adjacency, scaled_laplacian
-from roadcast.core.task import Task
+from roadcast.core.task import MAX_STEPS, Task
 from roadcast.models.forecaster import COUNTS, DROPOUTS, NO_NEIGHBOURS, SIZE_FACTORS, Budget, Count, Setup, Width
 from roadcast.models.scaled import InputNames, NetworkConfig, refuse_large_graph
 from roadcast.nn.block import Norm, STBlock, normalisation
+from roadcast.nn.kernels import convolve_time
 from roadcast.nn.operator import GraphOperator
 from roadcast.nn.spatial import ChebyshevConv, FirstOrderConv, GraphAttention, LearnedAdjacency
-from roadcast.nn.temporal import Activation, Padding, TemporalConv, convolve_time
+from roadcast.nn.temporal import Activation, Memory, Padding, TemporalConv
 
 
 class STGCNConfig(NetworkConfig):
@@ -46,7 +47,8 @@ class STGCNConfig(NetworkConfig):
     head: Literal["gated", "paper", "last", "window"] = Field(
         default="gated", description="A gated convolution and an MLP; the paper's; or linear on the last or all steps."
     )
-    recursive: bool = Field(default=False, description="Learn one step, and forecast by feeding it back.")
+    recursive: bool = Field(default=False, description="Forecast one step, and feed it back for the next.")
+    rollout: int = Field(default=1, ge=1, le=MAX_STEPS, description="The fed-back steps that training learns from.")
     input_noise: float = Field(default=0.0, ge=0, description="Noise on scaled training inputs, for recursion.")
 
     def network(self, setup: Setup, channels: int) -> nn.Module:
@@ -59,6 +61,9 @@ class STGCNConfig(NetworkConfig):
 
     def is_recursive(self) -> bool:
         return self.recursive
+
+    def learned_steps(self) -> int:
+        return self.rollout
 
     def training_noise(self) -> float:
         return self.input_noise
@@ -155,8 +160,11 @@ class _LinearHead(nn.Module):
         self.unread, self.span = steps - span, span
         self.linear = nn.Linear(span * channels, outputs)
 
-    def forward(self, x: Tensor) -> Tensor:
-        return convolve_time(x[:, self.unread :], self.linear.weight.unflatten(1, (self.span, -1)), self.linear.bias)
+    def forward(self, x: Tensor, memory: Memory | None) -> Tensor:
+        # A window's new step comes alone, without the unread ones before it.
+        x, weight = x[:, min(self.unread, x.shape[1] - 1) :], self.linear.weight.unflatten(1, (self.span, -1))
+        bias = self.linear.bias
+        return memory.convolve(self, x, weight, bias) if memory else convolve_time(x, weight, bias)
 
 
 class _GatedHead(nn.Module):
@@ -174,8 +182,8 @@ class _GatedHead(nn.Module):
         self.node_bias = nn.Parameter(torch.zeros(nodes, 1))
         self.node_axes = {"node_bias": (0,)}
 
-    def forward(self, x: Tensor) -> Tensor:
-        hidden = self.hidden(self.norm(self.collapse(x)))
+    def forward(self, x: Tensor, memory: Memory | None) -> Tensor:
+        hidden = self.hidden(self.norm(self.collapse(x, memory)))
         return self.output(hidden.sigmoid() if self.is_paper else hidden.relu()) + self.node_bias
 
 
@@ -185,7 +193,7 @@ class STGCN(nn.Module):
     def __init__(self, config: STGCNConfig, setup: Setup, channels: int) -> None:
         super().__init__()
         graph_layer, c_out = _graph_layers(config, setup), config.channels[2]
-        self.blocks = nn.Sequential()
+        self.blocks = nn.ModuleList()
         for c_in in [channels] + [c_out] * (config.blocks - 1):
             block = STBlock(
                 graph_layer,
@@ -207,5 +215,7 @@ class STGCN(nn.Module):
         else:
             self.head = _GatedHead(config, setup.nodes, steps, outputs)
 
-    def forward(self, x: Tensor) -> Tensor:
-        return self.head(self.blocks(x)).flatten(0, 1).mT
+    def forward(self, x: Tensor, memory: Memory | None = None) -> Tensor:
+        for block in self.blocks:
+            x = block(x, memory)
+        return self.head(x, memory).flatten(0, 1).mT
