@@ -9,6 +9,7 @@ from torch import Tensor
 
 from roadcast.core.calendar import DAY, day_slot
 from roadcast.core.readings import KnownEffect, Readings, Rows
+from roadcast.core.sampling import by_blocks
 from roadcast.core.task import Task
 from roadcast.models.inputs import Covariates, Inputs, without_effect
 
@@ -45,7 +46,7 @@ class Series:
         rows = np.arange(len(self._calendar)) - self._margin
         if effect is not None and (factors := effect.factors(self.readings, rows)) is not None:
             self._effect = torch.from_numpy(factors).to(self.values.device)
-            self.values = without_effect(self.values, self._effect[self._margin :][: len(self)])
+            self.values = _divided(self.values, self._effect[self._margin :][: len(self)])
 
     def under(self, effect: KnownEffect | None) -> "Series":
         """The same readings, with this effect taken out in place of any other."""
@@ -126,6 +127,15 @@ class Series:
         """The truth `[window, horizon, node]`, NaN where missing."""
         leads = np.arange(1, self.task.horizon + 1) if leads is None else leads
         return self.values_at(issues[:, None] + leads)[..., 0]
+
+
+def _divided(values: Tensor, effect: Tensor) -> Tensor:
+    if not values.is_cpu:
+        return without_effect(values, effect)
+    divided = by_blocks(
+        len(values), values[:1].numel(), lambda rows: without_effect(values[rows], effect[rows]).numpy()
+    )
+    return torch.from_numpy(divided)
 
 
 def stretch_starts(issues: Rows, stretch: int, offset: int = 0) -> Rows:

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from roadcast.core import disk
+from roadcast.core.progress import with_progress
 from roadcast.core.readings import Readings, Rows
 from roadcast.core.sampling import blocks, tiles
 from roadcast.io.store import Entry, Store
@@ -48,7 +49,7 @@ class _Sweep:
     def result(self) -> tuple[NDArray[np.float32], Counts]:
         raw, context, width = self.raw, self.cleaner.context, self.raw.values[:1].size
         changed = np.zeros((0, *raw.values.shape[1:]), dtype=bool)
-        for block in blocks(len(raw), width, at_least=context):
+        for block in with_progress("Cleaning", blocks(len(raw), width, at_least=context)):
             parts = tiles(block.stop - block.start, width, at_least=4 * BRIDGED_STEPS)
             later = [self._sudden(block.start + part.start, block.start + part.stop) for part in parts]
             changed = np.concatenate([changed[-context:], *later])

@@ -10,6 +10,7 @@ import pyarrow as pa
 from roadcast.config.reading import ReadOptions
 from roadcast.core import disk
 from roadcast.core.errors import InputError, listed
+from roadcast.core.progress import with_progress
 from roadcast.core.readings import Readings
 from roadcast.io.readings import sources, spacing, zones
 from roadcast.io.readings.arrays import array_block, load_arrays
@@ -86,7 +87,7 @@ def _file_blocks(files: dict[Path, bool], context: ReadContext) -> list[Block]:
             context.note(f"Beside tables, JSON and XML are read only if named: {listed(p.name for p in group)}.")
             break
         context.several_files = len(group) > 1
-        for path in group:
+        for path in with_progress("Reading the files", group):
             try:
                 for block in _blocks_of(path, context, alone=len(group) == 1):
                     block.set_down(context.spill)

@@ -89,7 +89,7 @@ def _column(file: ParquetFile, name: str, kind: pa.DataType) -> Any:
     rows, filled = file.metadata.num_rows, 0
     is_coded, labels = not (_is_number(kind) or pa.types.is_timestamp(kind)), pd.Index([])
     column: NDArray[Any] = np.empty(0)
-    for batch in file.iter_batches(next(blocks(rows, 4)).stop, columns=[name], use_threads=False):
+    for batch in file.iter_batches(next(blocks(rows, 1)).stop, columns=[name], use_threads=False):
         part, labels = _codes(batch[0], labels) if is_coded else (batch[0].to_numpy(zero_copy_only=False), labels)
         if not filled or not np.can_cast(part.dtype, column.dtype):  # Whole numbers become floats at their first gap.
             earlier, column = column[:filled], disk.empty((rows,), part.dtype)
@@ -106,6 +106,6 @@ def _codes(cells: pa.Array, labels: pd.Index) -> tuple[NDArray[np.int32], pd.Ind
     """Each cell's place among the labels, or -1 if it is empty; and the labels, with any new ones."""
     coded = pc.dictionary_encode(cells)
     own = pd.Index(coded.dictionary.to_pandas())
-    labels = labels.append(own[~own.isin(labels)]) if len(labels) else own
+    labels = labels.append(own[labels.get_indexer(own) < 0]) if len(labels) else own
     places = np.append(labels.get_indexer(own), -1).astype(np.int32)
     return places[coded.indices.cast(pa.int32()).fill_null(-1).to_numpy()], labels

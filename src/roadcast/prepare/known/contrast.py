@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from roadcast.core import disk
 from roadcast.core.calendar import DAY, MINUTE, day_kind, day_type
 from roadcast.core.readings import Readings
 from roadcast.core.sampling import chunks
@@ -32,7 +33,7 @@ class Contrast:
         self._first = first
         self._observed = np.isin(np.arange(len(readings)), readings.active_rows())[:, None]
         # The readings' departures, and how much each matters: its sensor's usual reading at that time.
-        self.departures, self.weights = np.zeros((2, *readings.target.shape), np.float32)
+        self.departures, self.weights = (disk.empty(readings.target.T.shape).T for _ in range(2))
         for some in chunks(np.arange(len(readings.sensors)), max(1, _CELLS_AT_ONCE // len(readings))):
             values = readings.target[:, some].clip(min=0)
             seen = ~np.isnan(values)

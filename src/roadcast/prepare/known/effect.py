@@ -8,12 +8,13 @@ import numpy as np
 from array_api_compat import array_namespace
 from numpy.typing import NDArray
 
+from roadcast.core import disk
 from roadcast.core.arrays import Array, Arrays
 from roadcast.core.calendar import DAY, SCHOOL_HOLIDAYS, Calendar
 from roadcast.core.errors import listed
 from roadcast.core.known import Aligned, Known
 from roadcast.core.readings import Readings, Rows
-from roadcast.core.sampling import chunks
+from roadcast.core.sampling import blocks, chunks
 from roadcast.core.task import Task
 from roadcast.prepare.known.terms import Term
 
@@ -51,14 +52,19 @@ class Effect:
         """`[row, sensor]` for consecutive rows, which may lie outside the readings. None if no input has an effect."""
         if not self.active:
             return None
-        total = np.zeros((len(rows), len(readings.sensors)), np.float32)
+        total = disk.empty((len(rows), len(readings.sensors)))
+        total[...] = 0
         for term in self.active:
-            parts = self.features(term, readings, rows)
-            logarithm = next(parts)[1][:, 0].astype(np.float32) @ term.weights.astype(np.float32)
+            parts, weights = self.features(term, readings, rows), term.weights.astype(np.float32)
+            common = next(parts)[1][:, 0].astype(np.float32)
             for positions, features in parts:
-                logarithm[:, positions] = log_factor(features, term.weights[:, positions])
-            total += logarithm
-        return factor_of(total)
+                total[:, positions] += log_factor(features, term.weights[:, positions]).astype(np.float32)
+                weights[:, positions] = 0
+            for block in blocks(*total.shape):
+                total[block] += common[block] @ weights
+        for block in blocks(*total.shape):
+            total[block] = factor_of(total[block])
+        return total
 
     def features(self, term: Term, readings: Readings, rows: Rows) -> Iterator[tuple[Rows, NDArray[np.float64]]]:
         """One column for the whole network, and then the sensors that have their own, a few at a time."""

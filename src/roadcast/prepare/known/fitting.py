@@ -1,6 +1,6 @@
 """Learning the effect of known inputs from readings: a shape that the sensors share, then each one's own strength."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from datetime import timedelta
 
@@ -8,10 +8,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from roadcast.core import disk
 from roadcast.core.calendar import MINUTE, Calendar
 from roadcast.core.known import Known
 from roadcast.core.readings import Readings, Rows
-from roadcast.core.sampling import thinned
+from roadcast.core.sampling import blocks, thinned
 from roadcast.core.task import Task
 from roadcast.prepare.known.contrast import Contrast, Floats
 from roadcast.prepare.known.effect import Effect
@@ -37,7 +38,8 @@ def fit_effect(untrained: Effect, readings: Readings, inherited: Sequence[Term] 
     kept = {name: term for name, term in earlier.items() if name not in terms or term.days > terms[name].days}
     if fresh := [term for name, term in terms.items() if name not in kept and term.days]:
         if (factors := replace(untrained, terms=tuple(kept.values())).factors(readings, rows)) is not None:
-            readings = replace(readings, values=readings.values / factors[..., None])
+            values = np.divide(readings.values, factors[..., None], out=disk.empty(readings.values.shape))
+            readings = replace(readings, values=values)
         terms |= {term.name: term for term in _Fit(untrained, readings).terms(fresh)}
     return replace(untrained, terms=tuple((terms | kept).values()))
 
@@ -93,15 +95,25 @@ class _Fit:
         parts = self.effect.features(term, self.readings, np.arange(len(self.readings)))
         return [(positions, self.contrast(features)) for positions, features in parts]
 
-    def _pooled(self, sensors: Rows | slice) -> tuple[Floats, Floats]:
+    def _parts(self, sensors: Rows, feature: Floats) -> Iterator[tuple[slice, Floats]]:
+        """A few of these sensors at a time, with their part of a `feature[step, sensor or 1]`."""
+        for some in blocks(len(sensors), len(feature)):
+            yield some, feature if feature.shape[1] == 1 else feature[:, some]
+
+    def _pooled(self, sensors: Rows) -> tuple[Floats, Floats]:
         """These sensors' errors and weights, as if they were one."""
-        weights = self.weights[:, sensors].sum(axis=1)
-        return np.einsum("tn,tn->t", self.errors[:, sensors], self.weights[:, sensors]) / weights.clip(1e-9), weights
+        errors, weights = np.zeros((2, len(self.errors)), np.float32)
+        for some in blocks(len(sensors), len(errors)):
+            own = self.weights[:, sensors[some]]
+            errors += np.einsum("tn,tn->t", self.errors[:, sensors[some]], own)
+            weights += own.sum(axis=1)
+        return errors / weights.clip(1e-9), weights
 
     def _network_wide(self, terms: list[Term]) -> list[Term]:
         if not terms:
             return []
-        features, (errors, weights) = [self._features(term)[0][1] for term in terms], self._pooled(slice(None))
+        everyone = np.arange(len(self.readings.sensors))
+        features, (errors, weights) = [self._features(term)[0][1] for term in terms], self._pooled(everyone)
         rows = thinned(np.flatnonzero(weights), _MOST_ROWS)
         shapes = shared_weights(
             [each[rows, 0] for each in features],
@@ -113,7 +125,7 @@ class _Fit:
         for each, shape in zip(features, shapes, strict=True):
             self.errors -= each @ shape.astype(np.float32)
         return [
-            replace(term, weights=self._own(term, each, shape, slice(None)))
+            replace(term, weights=self._own(term, each, shape, everyone))
             for term, each, shape in zip(terms, features, shapes, strict=True)
         ]
 
@@ -136,29 +148,30 @@ class _Fit:
         result = np.repeat(shape[:, None], len(self.readings.sensors), axis=1)
         for sensors, each in [(named, features[:, 1:]), (others, common)]:
             if each.any() and len(sensors):
-                self.errors[:, sensors] -= each @ shape.astype(np.float32)
+                for some, feature in self._parts(sensors, each @ shape.astype(np.float32)):
+                    self.errors[:, sensors[some]] -= feature
                 result[:, sensors] = self._own(term, each, shape, sensors)
             elif term.kind == "values":
                 result[:, sensors] = 0
         return replace(term, weights=result)
 
-    def _own(
-        self, term: Term, features: Floats, shape: NDArray[np.float64], sensors: Rows | slice
-    ) -> NDArray[np.float64]:
+    def _own(self, term: Term, features: Floats, shape: NDArray[np.float64], sensors: Rows) -> NDArray[np.float64]:
         """`[feature, sensor]`: the shared shape at each sensor's strength, and a period's effects that are local."""
-        errors, weights = self.errors[:, sensors], self.weights[:, sensors]
-        result = np.repeat(shape[:, None], errors.shape[1], axis=1)
+        result = np.repeat(shape[:, None], len(sensors), axis=1)
         phases = np.eye(len(shape))[: PERIOD_PHASES * (term.kind == "periods")]
         for direction in [shape] * bool(shape.any()) + [*phases]:
-            feature = features @ direction.astype(np.float32)
-            slopes = own_slopes(feature, errors, weights, self.contrast)
+            parts = list(self._parts(sensors, features @ direction.astype(np.float32)))
+            slopes, moments, sizes = np.zeros((3, len(sensors)))
+            for some, feature in parts:
+                errors, weights = self.errors[:, sensors[some]], self.weights[:, sensors[some]]
+                slopes[some] = own_slopes(feature, errors, weights, self.contrast, len(sensors))
+                weighted = feature * weights
+                moments[some], sizes[some] = (weighted * errors).sum(axis=0), (weighted * feature).sum(axis=0)
             slopes = slopes if term.kind == "periods" else slopes.clip(*_STRENGTHS)
             if direction is shape and slopes.any() and (alike := slopes == 0).any():
                 # Those that stand out had pulled the shared strength away from that of the rest.
-                weighted = (feature * weights)[:, alike]
-                size = (weighted * np.broadcast_to(feature, errors.shape)[:, alike]).sum()
-                slopes[alike] = np.clip((weighted * errors[:, alike]).sum() / max(size, 1e-9), -1, 1)
+                slopes[alike] = np.clip(moments[alike].sum() / max(sizes[alike].sum(), 1e-9), -1, 1)
             result += direction[:, None] * slopes
-            errors = errors - feature * slopes.astype(np.float32)
-        self.errors[:, sensors] = errors
+            for some, feature in parts:
+                self.errors[:, sensors[some]] -= feature * slopes[some].astype(np.float32)
         return result

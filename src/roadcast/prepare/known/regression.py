@@ -88,10 +88,12 @@ def _agreement(by_day: NDArray[np.floating]) -> NDArray[np.float64]:
     return np.asarray(by_day.sum(0) / np.sqrt(np.square(by_day, dtype=np.float64).sum(0) + 1e-30))
 
 
-def own_slopes(feature: Floats, errors: Floats, weights: Floats, contrast: Contrast) -> NDArray[np.float64]:
+def own_slopes(
+    feature: Floats, errors: Floats, weights: Floats, contrast: Contrast, rivals: int
+) -> NDArray[np.float64]:
     """Each sensor's slope of its `errors[step, sensor]` on a `feature[step, sensor or 1]`, shrunk towards 0.
 
-    What chance gives is measured by moving the feature to other days. A slope must stand out among all the sensors'.
+    What chance gives is measured by moving the feature to other days. A slope must stand out among so many `rivals`.
     """
     weighted, steps_a_day = weights * errors, int(contrast.slot.max()) + 1
 
@@ -105,6 +107,6 @@ def own_slopes(feature: Floats, errors: Floats, weights: Floats, contrast: Contr
     slope, size = slopes(feature)
     placebos = [slopes(np.roll(feature, shift * steps_a_day, axis=0)) for shift in shifts]
     chance = sum(each**2 * weight for each, weight in placebos) / len(shifts) / size.clip(min=1e-9)
-    bar = 4 + 2 * np.log(errors.shape[1])
+    bar = 4 + 2 * np.log(rivals)
     stands_out = (slope**2 > bar * chance) & (abs(_agreement(contrast.by_day(feature * weighted))) > _AGREEMENT)
     return np.where(stands_out, slope - chance / np.where(stands_out, slope, 1), 0)
