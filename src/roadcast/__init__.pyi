@@ -18,7 +18,9 @@ from .filling import fill as fill
 from .inspection import inspect as inspect
 from .models.custom import Shape as Shape
 from .models.registry import register_model as register_model
-from .runs.run import Backtest as Backtest, Run as Run, load as load
+from .runs.backtest import Backtest as Backtest
+from .runs.loading import load as load
+from .runs.run import Run as Run
 from .runs.train import train as train
 from .runs.update import update as update
 from .studies import ablate as ablate, compare as compare, tune as tune

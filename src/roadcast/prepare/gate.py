@@ -142,13 +142,6 @@ class Gate:
         """Read, clean and check."""
         return self.usable(self.read(source, options))
 
-    def latest(self, raw: Readings, steps: int) -> Cleaned:
-        """The last `steps`, cleaned and checked. They may all be faulty, provided that some earlier reading is not."""
-        cleaned = self.clean(raw.rows(max(0, len(raw) - steps - self.cleaner.context), len(raw))).checked()
-        if not len(cleaned.readings.active_rows()):
-            self.usable(raw)
-        return cleaned
-
     def usable(self, raw: Readings) -> Cleaned:
         """Cleaned and checked, and refused if nothing is left."""
         cleaned = self.clean(raw).checked()

@@ -1,6 +1,9 @@
 """Replaying a period: every model is scored, and one of the run's tables is written as it goes."""
 
+import logging
 from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 import pandas as pd
 
@@ -10,14 +13,17 @@ from roadcast.core.forecast import Forecast
 from roadcast.core.readings import Rows
 from roadcast.evaluation.control_scores import ControlScores
 from roadcast.evaluation.scores import Evaluation
+from roadcast.io.geojson import table_writer
 from roadcast.io.tables.writing import Write
-from roadcast.models.series import Series
 from roadcast.prepare.gate import Cleaned
-from roadcast.runs.alerting import Alerting
 from roadcast.runs.outlooks import OutlookCollector
-from roadcast.runs.scoring import Grouping, evaluate
-from roadcast.runs.state import State
-from roadcast.runs.table import Issued, TableName
+from roadcast.runs.scoring import Grouping, evaluate, groups_frame
+from roadcast.runs.table import Issued, TableName, with_text
+
+if TYPE_CHECKING:
+    from roadcast.runs.run import Run
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -33,17 +39,34 @@ class Backtest:
     control: ControlScores = field(default_factory=ControlScores)
 
 
-def replay_period(
-    state: State,
-    alerting: Alerting,
+def backtest_of(
+    run: "Run",
     cleaned: Cleaned,
-    series_and_truth: tuple[Series, Series],
     issues: Rows,
     table: TableName,
-    write: Write | None,
+    out: Path | str | None,
+    keeps_table: bool,
     by: Grouping | None,
+) -> Backtest:
+    """See `Run.backtest`."""
+    for note in (*cleaned.notes(), *run.effect.notes(cleaned.raw, issues)):
+        log.warning("%s", note)
+    parts: list[pd.DataFrame] = []
+    with table_writer(out, run.graph, run.routes) as writer:
+        write = writer if out is not None else parts.append if keeps_table else None
+        scores, control = _replay(run, cleaned, issues, table, write, by)
+    if seen_to := run.record.seen_until(scores.first, scores.last):
+        note = f"The run was fitted on readings up to {seen_to}, so these scores flatter it. Use --from after that."
+        scores = scores.model_copy(update={"notes": [*scores.notes, note]})
+    rows = with_text(pd.concat(parts, ignore_index=True)) if parts else None
+    return Backtest(scores, rows, groups_frame(scores, by) if by else None, control)
+
+
+def _replay(
+    run: "Run", cleaned: Cleaned, issues: Rows, table: TableName, write: Write | None, by: Grouping | None
 ) -> tuple[Evaluation, ControlScores]:
-    (series, truth), model, room = series_and_truth, alerting.model, alerting.room
+    state, alerting = run.state, run.alerting
+    (series, truth), model, room = run.series_of(cleaned), alerting.model, alerting.room
     replays, batch = state.replays(cleaned.raw, series), {}
     outlooks = OutlookCollector(cleaned.readings, state.task.horizon, issues, [model])
 

@@ -2,7 +2,9 @@
 
 import logging
 import re
+from dataclasses import dataclass
 from datetime import datetime, timedelta, tzinfo
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -20,12 +22,27 @@ Time = str | datetime
 _OLD = timedelta(days=1)  # Readings that are older are remarked on, even without --max-age.
 
 
-def latest_issue(raw: Readings, at: Time | None) -> int:
+@dataclass(frozen=True, eq=False)
+class Reporting:
+    """The `rows` that have a reading, and from how many sensors. Of the `grid`, only the times of rows matter."""
+
+    grid: Readings
+    rows: Rows
+    counts: Rows
+
+    @classmethod
+    def of(cls, raw: Readings) -> Self:
+        counts = _reporting(raw, np.arange(len(raw)))
+        return cls(raw, np.flatnonzero(counts), counts[counts > 0])
+
+
+def latest_issue(reporting: Reporting, at: Time | None) -> int:
     """The row of the network's clock, going by the readings up to `at`."""
-    rows = _between(raw, None, None if at is None else parse_time(at, raw.start.tz, "--at"))
+    raw = reporting.grid
+    rows = _between(raw, reporting.rows, None, None if at is None else parse_time(at, raw.start.tz, "--at"))
     step = milliseconds(raw.interval)
     now = (_now(raw, at) - raw.start) // pd.Timedelta(milliseconds=1)
-    times, counts = rows * step, _reporting(raw, rows)
+    times, counts = rows * step, reporting.counts[: len(rows)]
     # Rows after the wall clock are misdated, unless most are, as in simulated days.
     possible = times <= now + step + milliseconds(_clock_margin(raw))
     possible |= 2 * possible.sum() < len(possible)
@@ -48,8 +65,8 @@ def issues_between(raw: Readings, first: Time | None, last: Time | None, every: 
     With `every`, only those at that spacing from `first`, on the local clock.
     """
     start = None if first is None else parse_time(first, raw.start.tz, "--from")
-    rows = _between(raw, start, None if last is None else parse_period_end(last, raw.start.tz, "--to"))
     active, step = raw.active_rows(), milliseconds(raw.interval)
+    rows = _between(raw, active, start, None if last is None else parse_period_end(last, raw.start.tz, "--to"))
     quorate = np.intersect1d(rows, active[has_quorum(active * step, _reporting(raw, active), step)])
     rows = quorate if len(quorate) else rows
     return rows if every is None else _spaced(raw, rows, start or raw.times_of(rows[:1])[0], every)
@@ -84,7 +101,7 @@ def check_age(cleaned: Readings, at: Time | None, max_age: timedelta | None) -> 
     if max_age is not None and at is None:
         refuse_future(cleaned)
     age, now = (now - ended).round("s"), now.round("s")
-    finding = f"the last step with enough usable readings ended at {ended}, {age} before {now}"
+    finding = f"the last step with enough usable readings ended at {ended}, {_spoken_age(age)} before {now}"
     if max_age is not None and (age > max_age or not len(live)):
         finding = finding if len(live) else "under a tenth of the sensors, or only one, have any that are usable"
         raise InputError(
@@ -93,6 +110,14 @@ def check_age(cleaned: Readings, at: Time | None, max_age: timedelta | None) -> 
         )
     if max_age is None and age > max(_OLD, 3 * cleaned.interval):
         log.warning("The readings are old: %s.", finding)
+
+
+def _spoken_age(age: timedelta) -> str:
+    """In the largest unit of which it has at least two."""
+    units = {"days": 86_400, "hours": 3600, "minutes": 60, "seconds": 1}
+    seconds = age.total_seconds()
+    unit = next((unit for unit, size in units.items() if seconds >= 2 * size), "seconds")
+    return f"{seconds // units[unit]:,.0f} {unit}"
 
 
 def refuse_future(readings: Readings) -> None:
@@ -120,9 +145,8 @@ def _reporting(readings: Readings, rows: Rows) -> Rows:
     return np.concatenate([np.count_nonzero(~np.isnan(part), axis=1) for part in parts])
 
 
-def _between(readings: Readings, first: pd.Timestamp | None, last: pd.Timestamp | None) -> Rows:
-    """The rows with a reading, between two times."""
-    active = readings.active_rows()
+def _between(readings: Readings, active: Rows, first: pd.Timestamp | None, last: pd.Timestamp | None) -> Rows:
+    """Those of the rows with a reading that lie between two times."""
     if not len(active):
         raise InputError("The readings hold no usable value for any of the run's sensors.", "Check the feed.")
     times = readings.times_of(active)

@@ -6,7 +6,7 @@ from roadcast.core.errors import InputError
 from roadcast.engine.loop import BadResult
 from roadcast.evaluation.record import Record
 from roadcast.evaluation.scores import Evaluation
-from roadcast.runs.run import load
+from roadcast.runs.loading import load_record
 
 
 def check_replacement(folder: Path, refreshed: Record) -> None:
@@ -25,7 +25,7 @@ def _wins(model: str, part: Evaluation) -> bool:
 
 def _holds_good_run(folder: Path) -> bool:
     try:
-        record = load(folder).record
+        record = load_record(folder)
     except InputError:
         return False
     return _wins(record.model, record.evaluation)

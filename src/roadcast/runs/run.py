@@ -1,7 +1,6 @@
 """A trained run: what forecasts, and what is saved."""
 
 import json
-import logging
 from dataclasses import dataclass, field, replace
 from datetime import timedelta
 from functools import partial
@@ -10,8 +9,6 @@ from typing import TYPE_CHECKING, Any, get_args
 
 import numpy as np
 import pandas as pd
-from pydantic import ValidationError
-from torch import Tensor
 
 from roadcast.config.base import duration_option
 from roadcast.config.reading import ReadOptions
@@ -19,42 +16,39 @@ from roadcast.control.outlook import USUAL
 from roadcast.control.room import ControlRoom
 from roadcast.core.arrays import Arrays
 from roadcast.core.calendar import Calendar
-from roadcast.core.errors import InputError, listed, suggestion
+from roadcast.core.errors import InputError, suggestion
 from roadcast.core.forecast import Forecast
 from roadcast.core.graph import Graph
-from roadcast.core.readings import Readings, Rows
+from roadcast.core.readings import Readings
 from roadcast.core.routes import Routes
-from roadcast.engine.device import own_random_state
 from roadcast.evaluation.record import Record
 from roadcast.evaluation.thresholds import Thresholds
 from roadcast.io.geojson import Layer, table_writer
 from roadcast.io.known import KnownReader, KnownSource
 from roadcast.io.readings import Source
-from roadcast.io.run_folder import damaged, read_folder, under_prefix, with_prefix, write_folder
+from roadcast.io.run_folder import with_prefix, write_folder
 from roadcast.models.conformal import Conformal
-from roadcast.models.forecaster import Setup
-from roadcast.models.predict import batches_of, predict
-from roadcast.models.registry import model_config
+from roadcast.models.predict import predict
 from roadcast.models.series import Series
-from roadcast.models.size import build_within_limit
 from roadcast.prepare.cleaning import Cleaner
 from roadcast.prepare.gate import Cleaned, Gate
 from roadcast.prepare.known.effect import Effect
 from roadcast.prepare.known.matching import for_forecasting
 from roadcast.report import plotly_figures, run_page, run_sections, write_page
 from roadcast.runs.alerting import Alerting
-from roadcast.runs.backtest import Backtest, replay_period
-from roadcast.runs.issue_times import Time, check_age, issues_between, latest_issue
-from roadcast.runs.scoring import Grouping, evaluate, groups_frame, predictors, routes_frame, scores_frame
+from roadcast.runs.backtest import Backtest, backtest_of
+from roadcast.runs.forecast import forecast_table
+from roadcast.runs.issue_times import Time, issues_between
+from roadcast.runs.parts import part_of, predict_part, score_table
+from roadcast.runs.scoring import Grouping, routes_frame, scores_frame
 from roadcast.runs.state import State
-from roadcast.runs.table import Issued, TableName, with_text
-from roadcast.runs.windows import Part, Windows, issues_of, table_predictor
+from roadcast.runs.table import Issued, TableName
+from roadcast.runs.windows import Part, Windows
 
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure
 
 
-log = logging.getLogger(__name__)
 KIND = "forecast"
 _AGED = timedelta(days=90)
 
@@ -172,27 +166,7 @@ class Run:
             return self.with_known(known, **options).forecast(readings, at, max_age, frozen, table, **options)
         self._check_table(table)
         limit = None if max_age is None else duration_option("max_age", max_age)
-        raw = self.gate.read(readings, ReadOptions.parse(options))
-        stop = latest_issue(raw, at) + 1
-        steps = max(self.forecaster.lookback, self.record.task.history, self.record.task.steps_in(timedelta(days=1)))
-        steps += (self.alerting.look_back + self.alerting.lead) * (table == "alerts")
-        cleaned = self.gate.latest(raw.rows(0, stop), steps)
-        check_age(cleaned.readings, at, limit)
-        state = self.state.only(self.record.chosen, USUAL)
-        state = state if frozen or self.is_frozen else state.after(raw.rows(0, stop))
-        issued = replace(self, forecasters=state.forecasters).issue(cleaned)
-        notes = [*cleaned.notes(), *self.cautions(raw.times_of(np.array([stop - 1]))[0])]
-        notes += self.effect.notes(raw, np.array([stop - 1]))
-        if silent := np.array(raw.sensors)[issued.silent[0]].tolist():
-            notes.append(
-                f"Sensors without recent usable readings: {len(silent):,} of {len(raw.sensors):,} ({listed(silent)})."
-            )
-        for note in notes:
-            log.warning("%s", note)
-        if table == "alerts":
-            events = self.alerting.latest(state.forecaster_on, self._series(cleaned)[0])
-            return self.alerting.table(events, cleaned.readings)
-        return with_text(issued.route_table() if table == "routes" else issued.table())
+        return forecast_table(self.frozen() if frozen else self, readings, ReadOptions.parse(options), at, limit, table)
 
     def write(self, table: pd.DataFrame, path: Path | str | None) -> None:
         """Write one of this run's tables as CSV, Parquet or GeoJSON, by the extension. None is standard output."""
@@ -251,35 +225,15 @@ class Run:
         spacing = None if every is None else duration_option("--every", every)
         cleaned = self.gate.admit(readings, ReadOptions.parse(options))
         issues = issues_between(cleaned.raw, first, last, spacing)
-        for note in (*cleaned.notes(), *self.effect.notes(cleaned.raw, issues)):
-            log.warning("%s", note)
-        parts: list[pd.DataFrame] = []
-        run = self.frozen() if frozen else self
-        with table_writer(out, self.graph, self.routes) as writer:
-            write = writer if out is not None else parts.append if table else None
-            scores, control = replay_period(
-                run.state, self.alerting, cleaned, run._series(cleaned), issues, name, write, by
-            )
-        if seen_to := self.record.seen_until(scores.first, scores.last):
-            note = f"The run was fitted on readings up to {seen_to}, so these scores flatter it. Use --from after that."
-            scores = scores.model_copy(update={"notes": [*scores.notes, note]})
-        rows = with_text(pd.concat(parts, ignore_index=True)) if parts else None
-        return Backtest(scores, rows, groups_frame(scores, by) if by else None, control)
+        return backtest_of(self.frozen() if frozen else self, cleaned, issues, name, out, bool(table), by)
 
     def windows(self, readings: Source, part: Part = "test", **options: Any) -> Windows:
         """The histories and targets of one part of the split, from the readings that the run was trained on."""
-        return Windows.of(*self._part(readings, part, options))
+        return Windows.of(*part_of(self, readings, part, ReadOptions.parse(options)))
 
     def predict(self, readings: Source, part: Part = "test", **options: Any) -> Forecast:
         """The run's `point`, `lower` and `upper` for the same windows, each a NumPy array `[window, horizon, node]`."""
-        series, _, issues = self._part(readings, part, options)
-        if part == "test" and self.record.learned_since_test:
-            log.warning("The run has learned from its test days since they were scored, so these forecasts flatter it.")
-        for note in self.effect.notes(series.readings, issues):
-            log.warning("%s", note)
-        replay = self.forecaster.replay(series)
-        batches = [replay(batch) for batch in batches_of(issues, series)]
-        return Forecast.joined(batches).map(Tensor.numpy)
+        return predict_part(self, readings, part, ReadOptions.parse(options))
 
     def score(
         self,
@@ -293,23 +247,9 @@ class Run:
 
         On the test days these keep the scores that they had before they learned from them.
         """
-        if name in self.forecasters:
-            raise InputError(f"The run already has a model named '{name}'.", "Give the table another name.")
-        series, truth, issues = self._part(readings, part, options)
-        is_scored = part == "test" and self.record.learned_since_test is not None
-        rivals = {name: table_predictor(table, truth, issues)} | (
-            {} if is_scored else predictors(self.forecasters, series)
-        )
-        scores = evaluate(rivals, truth, issues, self.thresholds, part)
-        if is_scored:
-            scores = scores.model_copy(update={"models": scores.models | self.record.evaluation.models})
-        return scores_frame(scores, self.record.task)
+        return score_table(self, table, name, readings, part, ReadOptions.parse(options))
 
-    def _part(self, source: Source, part: Part, options: dict[str, Any]) -> tuple[Series, Series, Rows]:
-        cleaned = self.gate.for_scoring.admit(source, ReadOptions.parse(options))
-        return *self._series(cleaned), issues_of(part, self.record, cleaned.truth)
-
-    def _series(self, cleaned: Cleaned) -> tuple[Series, Series]:
+    def series_of(self, cleaned: Cleaned) -> tuple[Series, Series]:
         """What the models see, and what they are scored on."""
         lookback = max(each.lookback for each in self.forecasters.values())
         series = partial(Series, task=self.record.task, frozen=self.is_frozen)
@@ -323,33 +263,3 @@ class Run:
         arrays |= with_prefix("known", self.effect.arrays())
         report = partial(run_page, self.record, self.graph, self.report_arrays)
         write_folder(Path(folder), KIND, self.record.model_dump(mode="json"), arrays, report, overwrite)
-
-
-def load(folder: Path | str) -> Run:
-    """Open a run folder."""
-    folder = Path(folder)
-    manifest, arrays = read_folder(folder, KIND)
-    try:
-        record = Record.model_validate(manifest)
-        graph = Graph.from_arrays(record.sensors, under_prefix("graph", arrays))
-        setup, forecasters = Setup(record.task, graph, len(record.quantities)), {}
-        for name in record.validation.models:
-            settings = record.settings if name == record.model else {}
-            with own_random_state():
-                forecasters[name] = Conformal(
-                    build_within_limit(model_config({"name": name, **settings}), setup), setup
-                ).eval()
-        cleaner = Cleaner(**under_prefix("cleaner", arrays))
-        thresholds = Thresholds.from_arrays(record.quantity, under_prefix("thresholds", arrays))
-        room = ControlRoom.from_arrays(under_prefix("control", arrays), thresholds, record.task.level)
-        effect = Effect.from_arrays(record.task, under_prefix("known", arrays))
-        run = Run(record, graph, cleaner, room, effect, forecasters, under_prefix("report", arrays))
-        state = run.state.restored(arrays)
-    except ValidationError as error:
-        place = ".".join(map(str, error.errors()[0]["loc"]))
-        raise damaged(folder, f"'{place}' in run.json is not valid") from None
-    except InputError as error:
-        raise InputError(f"The run {folder} cannot be opened. {error.problem}", error.hint) from None
-    except (KeyError, RuntimeError, TypeError, ValueError):
-        raise damaged(folder, "its arrays do not fit the settings in run.json") from None
-    return replace(run, forecasters=state.forecasters, tail=state.tail, is_frozen=bool(record.options["protocol"]))

@@ -4,6 +4,7 @@ import logging
 from contextlib import nullcontext
 from dataclasses import replace
 from datetime import timedelta
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,13 +14,16 @@ import pandas as pd
 from roadcast.config.reading import ReadOptions
 from roadcast.core.calendar import DAY
 from roadcast.core.readings import Readings
+from roadcast.io.feed.feed import Feed
 from roadcast.io.known import KnownSource
 from roadcast.io.locks import sole_use
 from roadcast.io.readings import Source
 from roadcast.io.run_folder import lock_path
-from roadcast.runs.issue_times import latest_issue, refuse_future
+from roadcast.runs.incoming import Incoming, move_on, receive
+from roadcast.runs.issue_times import Reporting, latest_issue, refuse_future
+from roadcast.runs.loading import load
 from roadcast.runs.new_sensors import with_new_sensors
-from roadcast.runs.run import Run, load
+from roadcast.runs.run import Run
 
 log = logging.getLogger(__name__)
 _LONG_GAP, _SHORT_END = timedelta(days=14), timedelta(days=3)
@@ -34,8 +38,7 @@ def update(folder: Path | str, readings: Source, known: KnownSource = None, **op
     folder, reading = Path(folder), ReadOptions.parse(options)
     with sole_use(folder, lock_path(folder)) if folder.is_dir() else nullcontext():
         run = load(folder).with_known(known, **options)
-        raw = replace(run.gate.read(readings, reading, keeps_unknown=True), calendar=run.gate.calendar)
-        raw = _without_stray_end(raw.rows(0, latest_issue(raw, None) + 1))
+        raw, feed = receive(readings, reading, run.record.id, run.state, partial(_newer, run), keeps_unknown=True)
         if pd.Timestamp(run.current_until).tz_localize(None) < pd.Timestamp.now():  # Else its days are simulated.
             refuse_future(raw)
         older = int(np.count_nonzero(raw.calendar_of(np.arange(len(raw)))[:, DAY] < run.state.next_day))
@@ -49,22 +52,31 @@ def update(folder: Path | str, readings: Source, known: KnownSource = None, **op
         record = updated.record.model_copy(update={"current_until": max(last, run.current_until)})
         updated = replace(updated, record=record, forecasters=state.forecasters, tail=state.tail)
         updated.save(folder, overwrite=True)
+        if feed:
+            move_on(feed, updated.record.id, updated.state)
     log.info("%s is up to date with the readings until %s.", folder, updated.current_until)
     return updated
 
 
-def _without_stray_end(raw: Readings) -> Readings:
+def _newer(run: Run, incoming: Incoming) -> tuple[Readings, Feed | None]:
+    """Up to the network's clock. New sensors also need the days that the others have had."""
+    stop = _before_stray_end(incoming.reporting, latest_issue(incoming.reporting, None) + 1)
+    has_new_sensors = len(incoming.reporting.grid.sensors) > len(run.graph)
+    return incoming.rows(0, stop) if has_new_sensors else incoming.new_to(run.state, stop), incoming.feed
+
+
+def _before_stray_end(reporting: Reporting, stop: int) -> int:
     """A day or so that lies far after the rest is more likely misdated than real, and a run never goes back."""
-    active = raw.active_rows()
-    for before in np.flatnonzero(np.diff(active) * raw.interval > _LONG_GAP):
-        if (active[-1] - active[before + 1]) * raw.interval < _SHORT_END:
-            first = raw.times_of(active[before + 1 :][:1])[0]
+    grid, active = reporting.grid, reporting.rows[reporting.rows < stop]
+    for before in np.flatnonzero(np.diff(active) * grid.interval > _LONG_GAP):
+        if (active[-1] - active[before + 1]) * grid.interval < _SHORT_END:
+            first = grid.times_of(active[before + 1 :][:1])[0]
             log.warning(
                 "The readings from %s lie far after the rest, and are left out. If they are right, give them alone.",
                 first,
             )
-            return raw.rows(0, active[before] + 1)
-    return raw
+            return int(active[before]) + 1
+    return stop
 
 
 def _check(run: Run, newer: Readings) -> None:

@@ -20,7 +20,7 @@ from roadcast.core.errors import InputError
 from roadcast.core.readings import Readings, Rows
 from roadcast.io.known import KnownSource
 from roadcast.io.readings import Source, parse_time
-from roadcast.runs.run import load
+from roadcast.runs.loading import load
 from roadcast.service.app import create_app
 from roadcast.service.backdrop import read_backdrop
 from roadcast.service.guard import is_loopback

@@ -37,7 +37,7 @@ class ReadResult:
 
 
 def assemble(blocks: list[Block], context: ReadContext) -> ReadResult:
-    origins = [(block.path, block) for block in blocks if context.several_files]
+    origins = [(block.path, block) for block in blocks if blocks[0].path != blocks[-1].path]
     quantities = align_quantities(blocks, context)
     order = zones.choose_date_order(blocks, context)
     ends = zones.stamps_end_steps(blocks, context)

@@ -1,0 +1,240 @@
+"""Bringing the memo of a folder up to date, and serving readings from it."""
+
+import zlib
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from itertools import compress
+
+import numpy as np
+import pandas as pd
+
+from roadcast.config.reading import ReadOptions
+from roadcast.core.errors import InputError
+from roadcast.core.readings import Readings
+from roadcast.core.sampling import blocks
+from roadcast.io.feed.marks import Folder, Mark
+from roadcast.io.feed.memo import Memo, Step, Summary
+from roadcast.io.feed.spans import neighbours, steps_in, touching
+from roadcast.io.readings.assembling import ReadResult
+from roadcast.io.readings.contents import reach_of
+from roadcast.io.readings.context import Ints
+from roadcast.io.readings.limits import without_strays
+from roadcast.io.readings.read import read_readings
+from roadcast.io.readings.schema import ReadSchema
+from roadcast.io.readings.sources import Listing
+from roadcast.io.readings.spacing import milliseconds
+from roadcast.io.readings.zones import zone_of
+
+# What the reader settles over all its files at once.
+_SETTLED = {"zone", "source_interval", "stamps_end_steps", "stamps_come_early", "date_order"}
+_NO_SPANS = np.empty((0, 2), np.int64)
+
+
+class _MayDiffer(Exception):
+    """Some of the files, read by themselves, may not give what they give among all the others."""
+
+
+@dataclass(eq=False)
+class Feed:
+    """The readings of some `sensors` in a folder, by the number of their step.
+
+    Files that are new or have changed are read together with those of the neighbouring steps, which must come out
+    as they did before. On any doubt, all the files are read.
+    """
+
+    memo: Memo
+    folder: Folder
+    options: ReadOptions
+    schema: ReadSchema
+    sensors: tuple[str, ...]
+    marks: dict[bytes, Mark] = field(default_factory=dict)  # As `catch_up` found the files.
+    _whole: ReadResult | None = None
+
+    @property
+    def summary(self) -> Summary:
+        summary = self.memo.summary()
+        assert summary, "The feed has not been caught up with."
+        return summary
+
+    def step_at(self, time: pd.Timestamp) -> int:
+        return (time.value // 1_000_000 - self.schema.phase_ms) // self._interval
+
+    def catch_up(self, keep_from: int) -> None:
+        """Take in what has changed. A new memo keeps the readings from step `keep_from` on."""
+        earlier = self.memo.marks()
+        self.marks = self.folder.marks(earlier)
+        if summary := self.memo.summary():
+            keep_from = min(keep_from, summary.kept_from)
+            with suppress(_MayDiffer, InputError):  # What is wrong with a file is best told among all of them.
+                return self._read_changes(summary, earlier)
+        self._read_all(keep_from)
+
+    def whole(self) -> ReadResult:
+        """From all the files, which are read once at most."""
+        self._whole = self._whole or read_readings(self.folder.listing, self.options, self.schema)
+        return self._whole
+
+    def start_from(
+        self, read: ReadResult, marks: dict[bytes, Mark], keep_from: int, checked_in: str | None = None
+    ) -> None:
+        """Remember a reading of all the files, in place of all else. One that cannot be continued leaves no summary."""
+        self.memo.clear()
+        if not _can_be_continued(read):
+            return
+        spans, (first, last) = self._put_files(read, marks), self._extent(read)
+        steps = steps_in(spans.clip(first, last))
+        self.memo.put_steps(self._steps(read, steps), keep_from)
+        summary = Summary(
+            reading=read.schema,
+            parts=_parts(read),
+            has_other_sensors=self._has_other_sensors(read),
+            first=first,
+            last=last,
+            kept_from=keep_from,
+            checked_in=checked_in,
+            warnings=read.warnings,
+        )
+        self.memo.put_summary(summary)
+
+    def forget_before(self, step: int) -> None:
+        summary = self.summary
+        self.memo.put_summary(summary.model_copy(update={"kept_from": max(step, summary.kept_from)}))
+
+    def readings(self, first: int, stop: int) -> Readings:
+        """Of these steps, as far as they do not lie before all the files."""
+        summary = self.summary
+        if (first := max(first, summary.first)) < min(stop, summary.kept_from):
+            self._read_all(first)
+        values = np.full((stop - first, len(self.sensors), len(self.schema.quantities)), np.nan, np.float32)
+        for step, content in self.memo.readings(first, stop):
+            values[step - first] = np.frombuffer(content, np.float32).reshape(values.shape[1:])
+        zone = zone_of(summary.reading.zone) if summary.reading.zone else None
+        start = pd.Timestamp(first * self._interval + self.schema.phase_ms, unit="ms", tz=zone).as_unit("us")
+        return Readings(values, self.sensors, start, pd.Timedelta(self.schema.interval), self.schema.quantities)
+
+    @property
+    def _interval(self) -> int:
+        return milliseconds(self.schema.interval)
+
+    def _read_all(self, keep_from: int) -> None:
+        self.start_from(self.whole(), self.marks, keep_from, checked_in=self.folder.root)
+
+    def _read_changes(self, summary: Summary, earlier: dict[bytes, Mark]) -> None:
+        marks, (owners, spans), (covered, _) = self.marks, self.memo.spans(), self.memo.reporting()
+        same = {name for name, mark in marks.items() if name in earlier and earlier[name].digest == mark.digest}
+        self.memo.put_statuses({name: marks[name].status for name in same if marks[name] != earlier[name]})
+        # A file without readings is passed over in a folder, but refused if it is named.
+        same -= {name for name in same.difference(owners) if self.folder.listing[self.folder.paths[name]]}
+        if summary.checked_in != self.folder.root:
+            same -= set(compress(owners, touching(spans, covered[-1:])))
+        new, gone = {name: mark for name, mark in marks.items() if name not in same}, earlier.keys() - same
+        if not new and not gone:
+            return
+        stays, is_there = (np.array([name in names for name in owners], bool) for names in (same, marks))
+        outdated, rewritten = steps_in(spans[~stays]), steps_in(spans[~stays & is_there])
+        owners, spans = list(compress(owners, stays)), spans[stays]
+        read, changed = self._read_around(new, owners, spans, outdated, rewritten, summary)
+
+        was_settled = self.memo.is_date_order_settled()
+        self.memo.drop_files(gone)
+        added = self._put_files(read, new)
+        if was_settled and not self.memo.is_date_order_settled():
+            raise _MayDiffer
+        first, last = self._extent_of(spans, added, summary)
+        self.memo.drop_steps(np.setdiff1d(outdated, changed, assume_unique=True).tolist())
+        self.memo.put_steps(self._steps(read, changed), summary.kept_from)
+        has_others = summary.has_other_sensors or self._has_other_sensors(read)
+        changes = {"first": first, "last": last, "has_other_sensors": has_others, "warnings": read.warnings}
+        self.memo.put_summary(summary.model_copy(update=changes | {"checked_in": self.folder.root}))
+
+    def _read_around(
+        self, new: Collection[bytes], owners: list[bytes], spans: Ints, outdated: Ints, guess: Ints, summary: Summary
+    ) -> tuple[ReadResult, Ints]:
+        """The `new` files among those of the `spans` that stay, and the steps for which that reading now stands."""
+        staying, reach = steps_in(spans), reach_of(self._interval) // self._interval
+        staying = staying[(staying >= summary.first) & (staying <= summary.last)]
+        shared = np.intersect1d(outdated, staying, assume_unique=True)
+        staying = np.setdiff1d(staying, outdated, assume_unique=True)
+
+        def files_around(steps: Ints) -> set[bytes]:
+            return {*new, *compress(owners, touching(spans, np.union1d(steps, neighbours(steps, staying, reach))))}
+
+        # The times in a file are known only once it is read. Most likely they are its old ones, or follow the last.
+        names = files_around(np.unique(np.r_[shared, guess, staying[-1:] + 1]))
+        read = self._read_some(names, summary)
+        changed = np.union1d(shared, steps_in(np.concatenate([_NO_SPANS, *(self._spans(read, name) for name in new)])))
+        if not names >= (needed := files_around(changed)):
+            read = self._read_some(needed, summary)
+        self._check(read, summary, neighbours(changed, staying, reach), has_changed=bool(len(changed)))
+        return read, changed
+
+    def _read_some(self, names: set[bytes], summary: Summary) -> ReadResult:
+        """In the order of day and month that all the files have settled."""
+        if len(names) == len(self.marks):
+            raise _MayDiffer
+        paths = [path for name, path in self.folder.paths.items() if name in names]
+        options = self.options.model_copy(update={"date_order": summary.reading.date_order})
+        return read_readings(Listing({path: self.folder.listing[path] for path in paths}), options, self.schema)
+
+    def _check(self, read: ReadResult, summary: Summary, witnesses: Ints, has_changed: bool) -> None:
+        """Whether these files were understood as all the files had been."""
+        if (
+            not _can_be_continued(read)
+            or read.schema.model_dump(include=_SETTLED) != summary.reading.model_dump(include=_SETTLED)
+            or _parts(read) != summary.parts
+            or not set(read.readings.sensors) <= set(summary.reading.sensors)
+            or (has_changed and not len(witnesses))
+            or not all(map(self.memo.holds, self._steps(read, witnesses)))
+        ):
+            raise _MayDiffer
+
+    def _extent_of(self, staying: Ints, added: Ints, summary: Summary) -> tuple[int, int]:
+        """The first and last step now, provided that the rows which are left out as misdated are still the same."""
+        steps, old = steps_in(np.concatenate([staying, added])), steps_in(staying)
+        kept = without_strays(steps * self._interval, self._interval) // self._interval
+        left_out = old[(old < summary.first) | (old > summary.last)]
+        if not len(kept) or not np.array_equal(np.setdiff1d(steps, kept, assume_unique=True), left_out):
+            raise _MayDiffer
+        return int(kept[0]), int(kept[-1])
+
+    def _put_files(self, read: ReadResult, marks: dict[bytes, Mark]) -> Ints:
+        """Returns the spans of them all."""
+        spans = {name: self._spans(read, name) for name in marks}
+        for name, mark in marks.items():
+            contents = read.files.get(self.folder.paths[name])
+            self.memo.put_file(name, mark, spans[name], bool(contents and contents.settles_date_order))
+        return np.concatenate([_NO_SPANS, *spans.values()])
+
+    def _spans(self, read: ReadResult, name: bytes) -> Ints:
+        contents = read.files.get(self.folder.paths[name])
+        return (contents.spans - self.schema.phase_ms) // self._interval if contents else _NO_SPANS
+
+    def _extent(self, read: ReadResult) -> tuple[int, int]:
+        first = self.step_at(read.readings.start)
+        return first, first + len(read.readings) - 1
+
+    def _steps(self, read: ReadResult, steps: Ints) -> Iterator[Step]:
+        first, last = self._extent(read)
+        if len(steps) and (steps[0] < first or steps[-1] > last):  # Among so few, they seemed misdated.
+            raise _MayDiffer
+        for block in blocks(len(steps), read.readings.values[0].size):
+            some = replace(read.readings, values=read.readings.values[steps[block] - first])
+            values = some.select(self.sensors).values
+            values[np.isnan(values)] = np.nan  # One pattern of bits, for the checksum.
+            for step, row in zip(steps[block].tolist(), values, strict=True):
+                content = row.tobytes()
+                yield Step(step, int(np.count_nonzero(~np.isnan(row[:, 0]))), zlib.crc32(content), content)
+
+    def _has_other_sensors(self, read: ReadResult) -> bool:
+        is_other = ~pd.Index(read.readings.sensors).isin(self.sensors)
+        return bool(is_other.any() and not np.isnan(np.fmax.reduce(read.readings.target, axis=0)[is_other]).all())
+
+
+def _can_be_continued(read: ReadResult) -> bool:
+    """Rows of single vehicles cannot, as they make a count of zero of each step that no file covers."""
+    return bool(read.files) and not read.schema.layout.per_vehicle
+
+
+def _parts(read: ReadResult) -> frozenset[str]:
+    return frozenset[str]().union(*(contents.parts for contents in read.files.values()))

@@ -1,0 +1,62 @@
+"""From a run folder to a `Run`."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from roadcast.control.room import ControlRoom
+from roadcast.core.errors import InputError
+from roadcast.core.graph import Graph
+from roadcast.engine.device import own_random_state
+from roadcast.evaluation.record import Record
+from roadcast.evaluation.thresholds import Thresholds
+from roadcast.io.run_folder import damaged, read_folder, under_prefix
+from roadcast.models.conformal import Conformal
+from roadcast.models.forecaster import Setup
+from roadcast.models.registry import model_config
+from roadcast.models.size import build_within_limit
+from roadcast.prepare.cleaning import Cleaner
+from roadcast.prepare.known.effect import Effect
+from roadcast.runs.run import KIND, Run
+
+
+def load(folder: Path | str) -> Run:
+    """Open a run folder."""
+    folder = Path(folder)
+    manifest, arrays = read_folder(folder, KIND)
+    try:
+        record = Record.model_validate(manifest)
+        graph = Graph.from_arrays(record.sensors, under_prefix("graph", arrays))
+        setup, forecasters = Setup(record.task, graph, len(record.quantities)), {}
+        for name in record.validation.models:
+            settings = record.settings if name == record.model else {}
+            with own_random_state():
+                forecasters[name] = Conformal(
+                    build_within_limit(model_config({"name": name, **settings}), setup), setup
+                ).eval()
+        cleaner = Cleaner(**under_prefix("cleaner", arrays))
+        thresholds = Thresholds.from_arrays(record.quantity, under_prefix("thresholds", arrays))
+        room = ControlRoom.from_arrays(under_prefix("control", arrays), thresholds, record.task.level)
+        effect = Effect.from_arrays(record.task, under_prefix("known", arrays))
+        run = Run(record, graph, cleaner, room, effect, forecasters, under_prefix("report", arrays))
+        state = run.state.restored(arrays)
+    except ValidationError as error:
+        raise _not_valid(folder, error) from None
+    except InputError as error:
+        raise InputError(f"The run {folder} cannot be opened. {error.problem}", error.hint) from None
+    except (KeyError, RuntimeError, TypeError, ValueError):
+        raise damaged(folder, "its arrays do not fit the settings in run.json") from None
+    return replace(run, forecasters=state.forecasters, tail=state.tail, is_frozen=bool(record.options["protocol"]))
+
+
+def load_record(folder: Path) -> Record:
+    """The record of a folder that is whole, without building its models."""
+    try:
+        return Record.model_validate(read_folder(folder, KIND)[0])
+    except ValidationError as error:
+        raise _not_valid(folder, error) from None
+
+
+def _not_valid(folder: Path, error: ValidationError) -> InputError:
+    return damaged(folder, f"'{'.'.join(map(str, error.errors()[0]['loc']))}' in run.json is not valid")
