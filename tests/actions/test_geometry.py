@@ -5,6 +5,7 @@ import torch
 from scipy.spatial.transform import Rotation
 
 from roadcast.actions.anatomy import landmarks, lineage, parents, twins
+from roadcast.actions.augmentation import rotation
 from roadcast.actions.clips import read_bones, read_clips
 from roadcast.actions.fit import nearest_neighbours
 from roadcast.actions.motion import Stance, resampled
@@ -85,3 +86,9 @@ def test_a_bone_carries_the_joints_beyond_it_in_each_part_of_a_skeleton():
 def test_the_nearest_neighbour_is_the_closest_motion():
     known, unknown = (torch.tensor(x).view(-1, 1, 1, 1).expand(-1, 2, 2, 3) for x in ([0.0, 5, 10], [9.0, 1, 4]))
     assert nearest_neighbours(known, unknown).tolist() == [2, 0, 1]
+
+
+def test_the_cameras_rotation_is_the_exponential_of_its_angles():
+    sizes = torch.tensor([0, 1e-7, 1e-3, 0.4, 3]).view(-1, 1, 1)
+    angles = sizes * torch.randn(5, 3, 3, generator=torch.Generator().manual_seed(0))
+    torch.testing.assert_close(rotation(angles - angles.mT), torch.linalg.matrix_exp(angles - angles.mT))

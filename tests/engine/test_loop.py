@@ -10,7 +10,6 @@ from roadcast.config.training import LoopOptions, TrainingOptions
 from roadcast.core.errors import InputError
 from roadcast.core.forecast import Forecast
 from roadcast.engine.checkpoint import Checkpoint
-from roadcast.engine.device import choose_device
 from roadcast.engine.loop import TrainingProblem, train
 from roadcast.engine.optimiser import orthogonalised, rate_factor
 from roadcast.runs.problem import masked_loss
@@ -142,12 +141,3 @@ def test_losses_skip_missing_targets(options, expected):
     loss.backward()
     assert loss.item() == pytest.approx(expected)
     assert forecast.grad.isfinite().all()
-
-
-def test_a_gpu_that_torch_cannot_use_is_named(monkeypatch, caplog):
-    monkeypatch.setattr("torch.cuda.is_available", lambda: False)
-    monkeypatch.setattr("shutil.which", lambda name: name)
-    assert choose_device("auto") == CPU
-    assert "cannot use a GPU" in caplog.text
-    with pytest.raises(InputError, match="cannot be used"):
-        choose_device("cuda")

@@ -28,6 +28,13 @@ def at_times(motions: Tensor, times: Tensor) -> Tensor:
     return torch.lerp(motions[clips, before], motions[clips, before + 1], (position - before)[..., None, None])
 
 
+def rotation(skew: Tensor) -> Tensor:
+    """The exponential of skew-symmetric `[clip, 3, 3]` by Rodrigues' formula, as Apple's GPUs lack `matrix_exp`."""
+    angle = (skew.square().sum((1, 2), keepdim=True) / 2).sqrt().clamp(min=1e-6)
+    half = (angle / 2).sin() / angle
+    return torch.eye(3, device=skew.device) + angle.sin() / angle * skew + 2 * half**2 * skew @ skew
+
+
 class Augmentation(nn.Module):
     """From motions `[clip, frame, joint, 3]` to random variants of `steps` frames."""
 
@@ -71,5 +78,5 @@ class Augmentation(nn.Module):
     def _filmed(self, x: Tensor) -> Tensor:
         """Turned, tilted and sheared."""
         angles = self._within(1, len(x), 3, 3) * x.new_tensor([[0, _TILT, _YAW], [0, 0, _TILT], [0, 0, 0]])
-        camera = torch.linalg.matrix_exp(angles - angles.mT) @ (self.identity + self._within(_SHEAR, len(x), 3, 3))
+        camera = rotation(angles - angles.mT) @ (self.identity + self._within(_SHEAR, len(x), 3, 3))
         return (x.flatten(1, 2) @ camera).view(x.shape)

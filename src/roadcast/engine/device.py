@@ -12,27 +12,66 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 import torch
-from torch import distributed
+from torch import distributed, nn
 
 from roadcast.core.errors import InputError
 
 log = logging.getLogger(__name__)
+_LEAST_FREE_BYTES = 512 << 20  # With less, CUDA's libraries can hardly start.
 
 
 def choose_device(name: str) -> torch.device:
     """The device that `--device` names. Under `torchrun`, each process takes the GPU of its local rank."""
     if name == "auto":
-        name = "cuda" if torch.cuda.is_available() else "cpu"
-        if name == "cpu" and shutil.which("nvidia-smi"):
-            log.warning("An NVIDIA driver is installed, but torch cannot use a GPU: %s Using the CPU.", _why_no_cuda())
+        # Processes that train together cannot each fall back on their own.
+        is_shared = int(os.environ.get("WORLD_SIZE", "1")) > 1
+        name = "cuda" if is_shared and torch.cuda.is_available() else _usable_device()
     if name == "cuda" and "LOCAL_RANK" in os.environ:
         name = f"cuda:{os.environ['LOCAL_RANK']}"
-    if name.startswith("cuda") and not torch.cuda.is_available():
+    is_cuda = name.startswith("cuda")
+    if is_cuda and not torch.cuda.is_available():
         raise InputError(f"--device {name} cannot be used: {_why_no_cuda()}", hint="Or use --device cpu.")
     try:
-        return torch.zeros(1, device=name).add(1).cpu().to(name).device
-    except (RuntimeError, AssertionError, ImportError):
+        return _tried(name)
+    except (RuntimeError, AssertionError, ImportError) as error:
+        if is_cuda:
+            raise InputError(f"The GPU {name} cannot be used: {_why_failed(error)}", "Or use --device cpu.") from None
         raise InputError(f"--device {name} is not available here.", hint="Use auto, cpu, cuda or mps.") from None
+
+
+def _tried(name: str) -> torch.device:
+    return torch.zeros(1, device=name).add(1).cpu().to(name).device
+
+
+def _usable_device() -> str:
+    """The first GPU that works and has room, starting from the current one; else the CPU."""
+    if not torch.cuda.is_available():
+        if shutil.which("nvidia-smi"):
+            log.warning("An NVIDIA driver is installed, but torch cannot use a GPU: %s Using the CPU.", _why_no_cuda())
+        return "cpu"
+    for name in ("cuda", *(f"cuda:{index}" for index in range(1, torch.cuda.device_count()))):
+        try:
+            device = _tried(name)
+            free = torch.cuda.mem_get_info(device)[0] + torch.cuda.memory_reserved(device)
+        except RuntimeError as error:
+            log.warning("The GPU %s is passed over: %s", name, _why_failed(error))
+            continue
+        if free >= _LEAST_FREE_BYTES:
+            return str(device)
+        log.warning("The GPU %s is passed over: only %d MB of its memory is free.", name, free >> 20)
+    log.warning("No GPU can be used. Using the CPU.")
+    return "cpu"
+
+
+def _why_failed(error: Exception) -> str:
+    said = str(error).partition("\n")[0].rstrip(".")
+    if "no kernel image" in said:
+        return f"torch {torch.__version__} has no kernels for it. Install a build of torch that supports this GPU."
+    if "out of memory" in said:
+        return "its memory is full. End the jobs that hold it, which nvidia-smi lists."
+    if "invalid device ordinal" in said:
+        return f"the GPUs here are numbered from 0 to {torch.cuda.device_count() - 1}."
+    return f"{said}."
 
 
 def _why_no_cuda() -> str:
@@ -45,6 +84,14 @@ def describe_device(device: torch.device) -> str:
     if device.type == "cuda":
         return f"{device} ({torch.cuda.get_device_name(device)})"
     return f"cpu ({torch.get_num_threads()} threads)" if device.type == "cpu" else str(device)
+
+
+def can_mix_precision(module: nn.Module, device: torch.device) -> bool:
+    """Whether autocast gives bfloat16. It gives cuDNN's recurrent layers float16, in which small gradients vanish."""
+    if device.type != "cuda" or any(isinstance(layer, nn.RNNBase) for layer in module.modules()):
+        return False
+    with torch.cuda.device(device):
+        return torch.cuda.is_bf16_supported(including_emulation=False)
 
 
 def total_memory(device: torch.device) -> float:
@@ -119,3 +166,23 @@ def own_random_state(seed: int = 0) -> Iterator[None]:
     with torch.random.fork_rng(devices=range(torch.cuda.device_count() if torch.cuda.is_initialized() else 0)):
         torch.manual_seed(seed)
         yield
+
+
+@contextmanager
+def repeatable() -> Iterator[None]:
+    """Where CUDA is in use, choose kernels that always add in the same order. Torch warns of one that cannot."""
+    if not torch.cuda.is_initialized() or torch.are_deterministic_algorithms_enabled():
+        yield
+        return
+    searched, workspace = torch.backends.cudnn.benchmark, "CUBLAS_WORKSPACE_CONFIG"
+    was_set = workspace in os.environ
+    os.environ.setdefault(workspace, ":4096:8")
+    torch.backends.cudnn.benchmark = False
+    torch.use_deterministic_algorithms(True, warn_only=True)
+    try:
+        yield
+    finally:
+        torch.use_deterministic_algorithms(False)
+        torch.backends.cudnn.benchmark = searched
+        if not was_set:
+            del os.environ[workspace]

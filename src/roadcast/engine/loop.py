@@ -16,7 +16,7 @@ from roadcast.config.training import LoopOptions
 from roadcast.core.errors import InputError
 from roadcast.core.history import History, Observer, ValidationPoint
 from roadcast.engine.checkpoint import Checkpoint
-from roadcast.engine.device import ProcessGroup, own_random_state
+from roadcast.engine.device import ProcessGroup, can_mix_precision, own_random_state, repeatable
 from roadcast.engine.optimiser import Optimiser, rate_factor
 
 _MOST_STEPS_UNVALIDATED = 1000  # Steps between validations and checkpoints, where epochs are longer.
@@ -55,7 +55,7 @@ def train(
     observer: Observer | None = None,
 ) -> History:
     """Train `problem.objective`, which is on `device`, and leave it in eval mode with its best weights."""
-    with own_random_state():
+    with own_random_state(), repeatable():
         return _Training(problem, options, ProcessGroup.join(device), observer).run(checkpoint)
 
 
@@ -110,7 +110,7 @@ class _Training:
         batches = self.problem.batches(np.random.default_rng([options.seed, epoch]), self.epoch_steps * group.size)
         torch.manual_seed(int(np.random.default_rng([options.seed, step, group.rank]).integers(2**62)))
         steps = math.ceil(self.epoch_steps / math.ceil(self.epoch_steps / _MOST_STEPS_UNVALIDATED))
-        is_mixed = options.mixed_precision and group.device.type == "cuda" and torch.cuda.is_bf16_supported(False)
+        is_mixed = options.mixed_precision and can_mix_precision(self.module, group.device)
         plateau_factor, losses, factor = self._plateau_factor(), [], 0.0
         progress = self._progress(step)
         self.module.train()

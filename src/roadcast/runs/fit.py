@@ -19,7 +19,7 @@ from roadcast.core.history import History, Observer
 from roadcast.core.readings import Rows
 from roadcast.core.sampling import thinned
 from roadcast.engine.checkpoint import Checkpoint
-from roadcast.engine.device import choose_device, describe_device, own_random_state
+from roadcast.engine.device import choose_device, describe_device, own_random_state, repeatable
 from roadcast.engine.loop import train
 from roadcast.evaluation.diagnoses import diagnose
 from roadcast.evaluation.record import Period, Record
@@ -56,6 +56,7 @@ _TEST_SHARE = 0.06  # And for the one that includes the test days, once they are
 _FINAL_REPEATS = 3  # Of the added windows in such a pass: they are unseen, and the most recent.
 
 
+@repeatable()
 def fit(
     dataset: Dataset,
     config: Config,
