@@ -174,7 +174,7 @@ def test_a_misdated_row_does_not_slow_later_forecasts(run, readings, folder, rea
     assert max(reads) <= FEW
 
 
-def test_a_lane_that_is_lost_leaves_its_sensors_count_missing(tmp_path):
+def test_a_lane_that_is_lost_leaves_its_sensors_count_missing(tmp_path, reads):
     counts = (10 * speeds(days=9, interval="1h", sensors=1).s0).round()
     lanes = [pd.DataFrame({"station": s, "lane": n, "count": counts + n}) for s in "AB" for n in (1, 2)]
     table, folder = pd.concat(lanes).reset_index(), tmp_path / "feed"
@@ -188,6 +188,7 @@ def test_a_lane_that_is_lost_leaves_its_sensors_count_missing(tmp_path):
         if time > 5:
             assert_as_from_everything(run, folder)
     assert run.forecast(folder).status.tolist() == ["ok", "no recent readings"]
+    assert reads == [6, 2, 2, 2]
 
 
 @pytest.mark.parametrize("options", [{"at": "2024-01-12 09:00"}, {"at": "2024-01-09 20:00"}, {"table": "alerts"}])

@@ -29,6 +29,11 @@ class Quantity:
         """Congestion lowers a speed, and raises everything else."""
         return self.kind == "speed"
 
+    @property
+    def adds_up(self) -> bool:
+        """Whether a sensor's value is the sum over all its lanes, rather than their mean."""
+        return self.kind in ("count", "rate")
+
 
 class KnownEffect(Protocol):
     """How inputs that are known in advance move the forecast quantity; see `prepare.known`."""

@@ -39,7 +39,7 @@ class Store:
 
     def entry(self, name: str, make: Callable[[], Entry]) -> Entry:
         """Read-only. The first process to ask makes it, while any others wait."""
-        key = hashlib.sha256(json.dumps([self.files, self.recipe, name, _code_digest()]).encode()).hexdigest()[:32]
+        key = hashlib.sha256(json.dumps([self.files, self.recipe, name, code_digest()]).encode()).hexdigest()[:32]
         with ExitStack() as held:
             try:
                 path = disk.private_folder() / f"{key}.npy"
@@ -79,7 +79,7 @@ def _state_of(file: Path) -> list[int] | None:
 
 
 @functools.cache
-def _code_digest() -> str:
+def code_digest() -> str:
     """Other code may read or clean the same files differently."""
     sources = sorted(Path(__file__).parents[1].rglob("*.py"))
     return hashlib.sha256(b"".join(source.read_bytes() for source in sources)).hexdigest()

@@ -12,12 +12,12 @@ from typing import Self, TypeVar
 import numpy as np
 import pandas as pd
 
-import roadcast
 from roadcast.config.reading import ReadOptions
 from roadcast.core.calendar import DAY
 from roadcast.core.known import Known
 from roadcast.core.readings import Readings
-from roadcast.io.cache_folder import cache_folder
+from roadcast.core.disk import cache_folder
+from roadcast.io.store import code_digest
 from roadcast.io.feed.feed import Feed
 from roadcast.io.feed.marks import Folder, Mark
 from roadcast.io.feed.memo import memo_of
@@ -144,7 +144,7 @@ def move_on(earlier: Feed, run_id: str, state: State) -> None:
 @contextmanager
 def _feed_of(folder: Folder, options: ReadOptions, run_id: str, state: State) -> Iterator[Feed]:
     gate = state.gate
-    way = [roadcast.__version__, run_id, gate.reading_schema.model_dump_json(), options.model_dump_json()]
+    way = [code_digest(), run_id, gate.reading_schema.model_dump_json(), options.model_dump_json()]
     with memo_of(hashlib.sha256(repr(way).encode()).hexdigest()[:16], folder.root) as memo:
         yield Feed(memo, folder, options, gate.reading_schema, gate.sensors)
 

@@ -13,26 +13,20 @@ from roadcast.config.reading import ReadOptions
 from roadcast.core.errors import InputError
 from roadcast.core.readings import Readings
 from roadcast.core.sampling import blocks
+from roadcast.io.feed.agreement import MayDiffer, blank_incomplete, can_be_continued, check_alike, extent_with
+from roadcast.io.feed.change import Change
 from roadcast.io.feed.marks import Folder, Mark
 from roadcast.io.feed.memo import Memo, Step, Summary
-from roadcast.io.feed.spans import neighbours, steps_in, touching
+from roadcast.io.feed.spans import steps_in, touching
 from roadcast.io.readings.assembling import ReadResult
-from roadcast.io.readings.contents import reach_of
 from roadcast.io.readings.context import Ints
-from roadcast.io.readings.limits import without_strays
 from roadcast.io.readings.read import read_readings
 from roadcast.io.readings.schema import ReadSchema
 from roadcast.io.readings.sources import Listing
 from roadcast.io.readings.spacing import milliseconds
-from roadcast.io.readings.zones import zone_of
+from roadcast.io.readings.zones import timestamp_of
 
-# What the reader settles over all its files at once.
-_SETTLED = {"zone", "source_interval", "stamps_end_steps", "stamps_come_early", "date_order"}
 _NO_SPANS = np.empty((0, 2), np.int64)
-
-
-class _MayDiffer(Exception):
-    """Some of the files, read by themselves, may not give what they give among all the others."""
 
 
 @dataclass(eq=False)
@@ -66,7 +60,7 @@ class Feed:
         self.marks = self.folder.marks(earlier)
         if summary := self.memo.summary():
             keep_from = min(keep_from, summary.kept_from)
-            with suppress(_MayDiffer, InputError):  # What is wrong with a file is best told among all of them.
+            with suppress(MayDiffer, InputError):  # What is wrong with a file is best told among all of them.
                 return self._read_changes(summary, earlier)
         self._read_all(keep_from)
 
@@ -80,14 +74,13 @@ class Feed:
     ) -> None:
         """Remember a reading of all the files, in place of all else. One that cannot be continued leaves no summary."""
         self.memo.clear()
-        if not _can_be_continued(read):
+        if not can_be_continued(read):
             return
-        spans, (first, last) = self._put_files(read, marks), self._extent(read)
-        steps = steps_in(spans.clip(first, last))
-        self.memo.put_steps(self._steps(read, steps), keep_from)
+        first, last = self._extent(read)
+        self._put_files(read, marks)
+        self.memo.put_steps(self._steps(read, steps_in(self.memo.spans()[1].clip(first, last))), keep_from)
         summary = Summary(
             reading=read.schema,
-            parts=_parts(read),
             has_other_sensors=self._has_other_sensors(read),
             first=first,
             last=last,
@@ -109,8 +102,7 @@ class Feed:
         values = np.full((stop - first, len(self.sensors), len(self.schema.quantities)), np.nan, np.float32)
         for step, content in self.memo.readings(first, stop):
             values[step - first] = np.frombuffer(content, np.float32).reshape(values.shape[1:])
-        zone = zone_of(summary.reading.zone) if summary.reading.zone else None
-        start = pd.Timestamp(first * self._interval + self.schema.phase_ms, unit="ms", tz=zone).as_unit("us")
+        start = timestamp_of(first * self._interval + self.schema.phase_ms, summary.reading.zone)
         return Readings(values, self.sensors, start, pd.Timedelta(self.schema.interval), self.schema.quantities)
 
     @property
@@ -121,90 +113,56 @@ class Feed:
         self.start_from(self.whole(), self.marks, keep_from, checked_in=self.folder.root)
 
     def _read_changes(self, summary: Summary, earlier: dict[bytes, Mark]) -> None:
-        marks, (owners, spans), (covered, _) = self.marks, self.memo.spans(), self.memo.reporting()
+        marks, (owners, spans) = self.marks, self.memo.spans()
         same = {name for name, mark in marks.items() if name in earlier and earlier[name].digest == mark.digest}
         self.memo.put_statuses({name: marks[name].status for name in same if marks[name] != earlier[name]})
         # A file without readings is passed over in a folder, but refused if it is named.
         same -= {name for name in same.difference(owners) if self.folder.listing[self.folder.paths[name]]}
         if summary.checked_in != self.folder.root:
-            same -= set(compress(owners, touching(spans, covered[-1:])))
+            same -= set(compress(owners, touching(spans, np.array([summary.last]))))
         new, gone = {name: mark for name, mark in marks.items() if name not in same}, earlier.keys() - same
         if not new and not gone:
             return
-        stays, is_there = (np.array([name in names for name in owners], bool) for names in (same, marks))
-        outdated, rewritten = steps_in(spans[~stays]), steps_in(spans[~stays & is_there])
-        owners, spans = list(compress(owners, stays)), spans[stays]
-        read, changed = self._read_around(new, owners, spans, outdated, rewritten, summary)
+        change = Change.of(owners, spans, gone, new, summary, self._interval)
+        read = self._read_some(names := change.files_for(change.likely_steps), summary, gone)
+        added = np.concatenate([_NO_SPANS, *(self._spans(read, name) for name in new)])
+        steps = np.union1d(change.shared_steps, steps_in(added))
+        if not names >= (needed := change.files_for(steps)):
+            read = self._read_some(needed, summary, gone)
+        witnesses = change.witnesses_of(steps)
+        if (len(steps) and not len(witnesses)) or not all(map(self.memo.holds, self._steps(read, witnesses))):
+            raise MayDiffer
 
         was_settled = self.memo.is_date_order_settled()
         self.memo.drop_files(gone)
-        added = self._put_files(read, new)
+        self._put_files(read, new)
         if was_settled and not self.memo.is_date_order_settled():
-            raise _MayDiffer
-        first, last = self._extent_of(spans, added, summary)
-        self.memo.drop_steps(np.setdiff1d(outdated, changed, assume_unique=True).tolist())
-        self.memo.put_steps(self._steps(read, changed), summary.kept_from)
+            raise MayDiffer
+        self.memo.drop_steps(np.setdiff1d(change.outdated_steps, steps, assume_unique=True).tolist())
+        self.memo.put_steps(self._steps(read, steps), summary.kept_from)
+        first, last = extent_with(change.spans, added, summary, self._interval)
         has_others = summary.has_other_sensors or self._has_other_sensors(read)
         changes = {"first": first, "last": last, "has_other_sensors": has_others, "warnings": read.warnings}
         self.memo.put_summary(summary.model_copy(update=changes | {"checked_in": self.folder.root}))
 
-    def _read_around(
-        self, new: Collection[bytes], owners: list[bytes], spans: Ints, outdated: Ints, guess: Ints, summary: Summary
-    ) -> tuple[ReadResult, Ints]:
-        """The `new` files among those of the `spans` that stay, and the steps for which that reading now stands."""
-        staying, reach = steps_in(spans), reach_of(self._interval) // self._interval
-        staying = staying[(staying >= summary.first) & (staying <= summary.last)]
-        shared = np.intersect1d(outdated, staying, assume_unique=True)
-        staying = np.setdiff1d(staying, outdated, assume_unique=True)
-
-        def files_around(steps: Ints) -> set[bytes]:
-            return {*new, *compress(owners, touching(spans, np.union1d(steps, neighbours(steps, staying, reach))))}
-
-        # The times in a file are known only once it is read. Most likely they are its old ones, or follow the last.
-        names = files_around(np.unique(np.r_[shared, guess, staying[-1:] + 1]))
-        read = self._read_some(names, summary)
-        changed = np.union1d(shared, steps_in(np.concatenate([_NO_SPANS, *(self._spans(read, name) for name in new)])))
-        if not names >= (needed := files_around(changed)):
-            read = self._read_some(needed, summary)
-        self._check(read, summary, neighbours(changed, staying, reach), has_changed=bool(len(changed)))
-        return read, changed
-
-    def _read_some(self, names: set[bytes], summary: Summary) -> ReadResult:
-        """In the order of day and month that all the files have settled."""
+    def _read_some(self, names: set[bytes], summary: Summary, gone: Collection[bytes]) -> ReadResult:
+        """With the order of day and month, and the lanes, that all the files have."""
         if len(names) == len(self.marks):
-            raise _MayDiffer
+            raise MayDiffer
         paths = [path for name, path in self.folder.paths.items() if name in names]
         options = self.options.model_copy(update={"date_order": summary.reading.date_order})
-        return read_readings(Listing({path: self.folder.listing[path] for path in paths}), options, self.schema)
+        read = read_readings(Listing({path: self.folder.listing[path] for path in paths}), options, self.schema)
+        check_alike(read, summary.reading)
+        blank_incomplete(read, self.memo.parts(), gone)
+        return read
 
-    def _check(self, read: ReadResult, summary: Summary, witnesses: Ints, has_changed: bool) -> None:
-        """Whether these files were understood as all the files had been."""
-        if (
-            not _can_be_continued(read)
-            or read.schema.model_dump(include=_SETTLED) != summary.reading.model_dump(include=_SETTLED)
-            or _parts(read) != summary.parts
-            or not set(read.readings.sensors) <= set(summary.reading.sensors)
-            or (has_changed and not len(witnesses))
-            or not all(map(self.memo.holds, self._steps(read, witnesses)))
-        ):
-            raise _MayDiffer
-
-    def _extent_of(self, staying: Ints, added: Ints, summary: Summary) -> tuple[int, int]:
-        """The first and last step now, provided that the rows which are left out as misdated are still the same."""
-        steps, old = steps_in(np.concatenate([staying, added])), steps_in(staying)
-        kept = without_strays(steps * self._interval, self._interval) // self._interval
-        left_out = old[(old < summary.first) | (old > summary.last)]
-        if not len(kept) or not np.array_equal(np.setdiff1d(steps, kept, assume_unique=True), left_out):
-            raise _MayDiffer
-        return int(kept[0]), int(kept[-1])
-
-    def _put_files(self, read: ReadResult, marks: dict[bytes, Mark]) -> Ints:
-        """Returns the spans of them all."""
-        spans = {name: self._spans(read, name) for name in marks}
+    def _put_files(self, read: ReadResult, marks: dict[bytes, Mark]) -> None:
+        parts: dict[str, tuple[str, bytes]] = {}
         for name, mark in marks.items():
             contents = read.files.get(self.folder.paths[name])
-            self.memo.put_file(name, mark, spans[name], bool(contents and contents.settles_date_order))
-        return np.concatenate([_NO_SPANS, *spans.values()])
+            self.memo.put_file(name, mark, self._spans(read, name), bool(contents and contents.settles_date_order))
+            parts |= {part: (sensor, name) for part, sensor in contents.parts.items()} if contents else {}
+        self.memo.put_parts(parts)
 
     def _spans(self, read: ReadResult, name: bytes) -> Ints:
         contents = read.files.get(self.folder.paths[name])
@@ -217,7 +175,7 @@ class Feed:
     def _steps(self, read: ReadResult, steps: Ints) -> Iterator[Step]:
         first, last = self._extent(read)
         if len(steps) and (steps[0] < first or steps[-1] > last):  # Among so few, they seemed misdated.
-            raise _MayDiffer
+            raise MayDiffer
         for block in blocks(len(steps), read.readings.values[0].size):
             some = replace(read.readings, values=read.readings.values[steps[block] - first])
             values = some.select(self.sensors).values
@@ -229,12 +187,3 @@ class Feed:
     def _has_other_sensors(self, read: ReadResult) -> bool:
         is_other = ~pd.Index(read.readings.sensors).isin(self.sensors)
         return bool(is_other.any() and not np.isnan(np.fmax.reduce(read.readings.target, axis=0)[is_other]).all())
-
-
-def _can_be_continued(read: ReadResult) -> bool:
-    """Rows of single vehicles cannot, as they make a count of zero of each step that no file covers."""
-    return bool(read.files) and not read.schema.layout.per_vehicle
-
-
-def _parts(read: ReadResult) -> frozenset[str]:
-    return frozenset[str]().union(*(contents.parts for contents in read.files.values()))

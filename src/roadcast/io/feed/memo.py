@@ -15,7 +15,7 @@ from pydantic import BaseModel
 from safetensors.numpy import load, save
 
 from roadcast.core.arrays import Arrays
-from roadcast.io.cache_folder import cache_folder
+from roadcast.core.disk import private_folder
 from roadcast.io.feed.marks import Mark
 from roadcast.io.readings.context import Ints
 from roadcast.io.readings.schema import ReadSchema
@@ -26,6 +26,7 @@ _TABLES = {
     "summary": "content TEXT",
     "files": "name BLOB PRIMARY KEY, status TEXT, digest BLOB, settles_date_order INTEGER",
     "spans": "name BLOB, first INTEGER, last INTEGER",
+    "parts": "part TEXT PRIMARY KEY, sensor TEXT, name BLOB",
     "steps": "step INTEGER PRIMARY KEY, reporting INTEGER, checksum INTEGER",
     "readings": "step INTEGER PRIMARY KEY, content BLOB",
     "results": "key TEXT, first INTEGER, stop INTEGER, checksum INTEGER, content BLOB",
@@ -36,7 +37,6 @@ class Summary(BaseModel, frozen=True):
     """How all the files were read together."""
 
     reading: ReadSchema
-    parts: frozenset[str]
     has_other_sensors: bool  # With a reading, and not among those that are kept.
     first: int
     last: int
@@ -84,6 +84,13 @@ class Memo:
         """Each span's file, and its first and last step."""
         rows = self._run("SELECT name, first, last FROM spans").fetchall()
         return [row[0] for row in rows], np.array([row[1:] for row in rows], np.int64).reshape(-1, 2)
+
+    def parts(self) -> dict[str, tuple[str, bytes]]:
+        """Each lane's or direction's sensor, and one file that has it."""
+        return {part: (sensor, name) for part, sensor, name in self._run("SELECT part, sensor, name FROM parts")}
+
+    def put_parts(self, parts: Mapping[str, tuple[str, bytes]]) -> None:
+        self._run_for("REPLACE INTO parts VALUES (?, ?, ?)", [(part, *rest) for part, rest in parts.items()])
 
     def put_file(self, name: bytes, mark: Mark, spans: Ints, settles_date_order: bool) -> None:
         self._run("INSERT INTO files VALUES (?, ?, ?, ?)", [name, *mark, settles_date_order])
@@ -146,8 +153,8 @@ def memo_of(key: str, root: str) -> Iterator[Memo]:
 
     A folder that has none may be a copy of another, so it starts from the newest memo with the same `key`.
     """
-    folder = cache_folder() / "feeds"
-    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    folder = private_folder() / "feeds"
+    folder.mkdir(exist_ok=True)
     path = folder / f"{key}-{hashlib.sha256(os.fsencode(root)).hexdigest()[:16]}.sqlite"
     try:
         if not path.exists():

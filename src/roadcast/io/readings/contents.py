@@ -16,7 +16,7 @@ class FileContents:
 
     spans: Ints
     settles_date_order: bool
-    parts: frozenset[str]  # Lanes or directions that are combined into their sensors.
+    parts: dict[str, str]  # The sensor into which each lane or direction is combined.
 
 
 def reach_of(interval: int) -> int:
@@ -37,5 +37,5 @@ def _contents(blocks: list[Block], interval: int) -> FileContents:
     breaks = np.flatnonzero(np.diff(times) > reach_of(interval))
     spans = np.c_[np.r_[times[:1], times[breaks + 1]], np.r_[times[breaks], times[-1:]]]
     dates = (block.stamps.distinct[order] for block in blocks for order in ("day-first", "month-first"))
-    parts = frozenset(part for block in blocks if block.parents for part in block.sensors)
+    parts = {part: whole for b in blocks if b.parents for part, whole in zip(b.sensors, b.parents, strict=True)}
     return FileContents(spans, any(each.hasnans for each in dates), parts)

@@ -189,7 +189,7 @@ def combine_parts(
             "Give --quantity, or keep them apart with a further --sensor-column.",
         )
     codes, names = pd.factorize(pd.Index(parents))
-    adding = [quantity.kind in ("count", "rate") for quantity in quantities]
+    adding = [quantity.adds_up for quantity in quantities]
     for quantity, adds in zip(quantities, adding, strict=True):
         context.note(f"Each sensor's lanes or directions are {'summed' if adds else 'averaged'} for '{quantity.name}'.")
 

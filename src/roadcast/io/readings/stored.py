@@ -68,7 +68,7 @@ def _as_entry(read: ReadResult) -> Entry:
         "notes": read.notes,
         "warnings": read.warnings,
         "sensor_table": None if table is None else table.to_dict("list"),
-        "files": [(str(p), own.spans.tolist(), own.settles_date_order, [*own.parts]) for p, own in read.files.items()],
+        "files": [(str(p), own.spans.tolist(), own.settles_date_order, own.parts) for p, own in read.files.items()],
     }
 
 
@@ -78,7 +78,7 @@ def _as_result(entry: Entry) -> ReadResult:
     start = zones.timestamp_of(details["start_ms"], schema.zone)
     readings = Readings(values, schema.sensors, start, pd.Timedelta(schema.interval), schema.quantities)
     files = {
-        Path(path): FileContents(np.array(spans, np.int64).reshape(-1, 2), settles, frozenset(parts))
+        Path(path): FileContents(np.array(spans, np.int64).reshape(-1, 2), settles, parts)
         for path, spans, settles, parts in details["files"]
     }
     table = None if table is None else pd.DataFrame(table)
