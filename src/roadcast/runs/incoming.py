@@ -14,15 +14,15 @@ import pandas as pd
 
 from roadcast.config.reading import ReadOptions
 from roadcast.core.calendar import DAY
+from roadcast.core.disk import cache_folder
 from roadcast.core.known import Known
 from roadcast.core.readings import Readings
-from roadcast.core.disk import cache_folder
-from roadcast.io.store import code_digest
 from roadcast.io.feed.feed import Feed
 from roadcast.io.feed.marks import Folder, Mark
 from roadcast.io.feed.memo import memo_of
 from roadcast.io.readings.assembling import ReadResult
 from roadcast.io.readings.sources import Listing, Source, list_files, paths_in
+from roadcast.io.store import code_digest
 from roadcast.runs.issue_times import Reporting
 from roadcast.runs.state import State
 
