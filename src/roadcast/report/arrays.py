@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from roadcast.core.arrays import Arrays
 from roadcast.core.forecast import Forecast
 from roadcast.core.readings import Readings, Rows
+from roadcast.core.sampling import blocks
 from roadcast.core.task import Task
 from roadcast.evaluation.scores import headline_steps
 
@@ -36,9 +37,10 @@ def overview(readings: Readings) -> Arrays:
     means[2 * seen < np.diff(firsts, append=len(readings))[:, None]] = np.nan
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # Sensors without readings give NaN.
         level = np.nanpercentile(means, 95, axis=0).clip(min=1e-9)
+    gaps = np.sum([np.isnan(readings.target[rows]).sum(axis=0) for rows in blocks(*readings.target.shape)], axis=0)
     return {
         "overview": (100 * means / level).T.astype(np.float32),
-        "missing": np.isnan(readings.target).mean(axis=0, dtype=np.float32),
+        "missing": (gaps / len(readings)).astype(np.float32),
         "overview_sensors": columns,
         "overview_times": _local_times(readings, firsts),
     }

@@ -14,6 +14,7 @@ from roadcast.config.training import TrainingOptions
 from roadcast.core.calendar import DAY_KINDS, day_kind
 from roadcast.core.durations import format_duration
 from roadcast.core.errors import InputError, listed
+from roadcast.core.sampling import blocks
 from roadcast.engine.loop import learned_state
 from roadcast.io.network.matching import SensorIndex
 from roadcast.models.conformal import Conformal
@@ -76,8 +77,10 @@ def inherit_profiles(forecasters: Mapping[str, Conformal], earlier: Run, setup: 
 
 def _blend_profiles(forecaster: Conformal, earlier: Conformal, source: Tensor, series: Series) -> None:
     kinds, steps_a_day = day_kind(series.calendar), series.task.steps_in(timedelta(days=1))
-    observed = ~series.values[..., 0].isnan()
-    days = torch.stack([observed[kinds == kind].sum(0) for kind in range(DAY_KINDS)]).cpu() / steps_a_day
+    steps = series.values.new_zeros(DAY_KINDS, series.values.shape[1])
+    for rows in blocks(*series.values.shape[:2]):
+        steps.index_add_(0, kinds[rows], (~series.values[rows, :, 0].isnan()).float())
+    days = steps.cpu() / steps_a_day
     was_seen = (source >= 0) & ~earlier.is_new[source]
     old_share = (1 - days / torch.tensor(_ENOUGH_DAYS)[:, None]).clamp(min=0) * was_seen
     old_modules, device = dict(earlier.named_modules()), series.values.device
