@@ -8,6 +8,7 @@ as neither changes the time taken.
 """
 
 import argparse
+import json
 import os
 import shutil
 import tempfile
@@ -20,7 +21,6 @@ from versions import PRESENT, measure, source_of
 
 DAY, HOUR, REPEATS = 288, 12, 3
 EARLIER = 7 * DAY
-QUICK = ("--max-time", "2s", "--quantity", "speed")
 
 
 def made_up_speeds(count, steps):
@@ -38,6 +38,14 @@ def deliver(folder, speeds):
     for time, row in speeds.iterrows():
         lines = (f"{time},{sensor},{speed}\n" for sensor, speed in row.items())
         (folder / f"{time:%Y%m%d-%H%M}.csv").write_text("time,sensor,speed\n" + "".join(lines))
+
+
+def train(readings, run, source=PRESENT):
+    """The mixer is put into use even if so short a training loses to a baseline, whose forecasts cost less."""
+    cost = measure("train", readings, "--max-time", "2s", "--quantity", "speed", "--out", run, source=source)
+    record = run / "run.json"
+    record.write_text(json.dumps(json.loads(record.read_bytes()) | {"chosen": "mixer"}))
+    return cost
 
 
 def hourly(command, run, folder, hours, source=PRESENT):
@@ -75,13 +83,13 @@ def main():
         folder, earlier, trained = (Path(scratch) / name for name in ("feed", "earlier.csv", "trained"))
         speeds[:EARLIER].to_csv(earlier)
         deliver(folder, speeds[EARLIER:seen])
-        measure("train", earlier, *QUICK, "--out", trained)
+        train(earlier, trained)
         print("| Code | Seen by | Command | The folder | One file | Ratio | Seeing the folder |\n" + "|---" * 7 + "|")
         for seen_by in arguments.seen_by:
             os.environ["ROADCAST_CACHE"] = str(Path(scratch) / f"cache-{seen_by}")
             run = Path(scratch) / seen_by
             if seen_by == "train":
-                first = measure("train", folder, *QUICK, "--out", run)
+                first = train(folder, run)
             else:
                 first = measure(seen_by, shutil.copytree(trained, run), folder)
             report("Present", f"`{seen_by}`", "forecast", hourly("forecast", run, folder, hours), first)
@@ -89,7 +97,7 @@ def main():
                 report("Present", "`update`", "update", hourly("update", run, folder, hours))
         if not arguments.no_released:
             with source_of() as released:
-                measure("train", earlier, *QUICK, "--out", run := Path(scratch) / "released", source=released)
+                train(earlier, run := Path(scratch) / "released", released)
                 report("Released", "", "forecast", hourly("forecast", run, folder, hours[:1], released))
 
 
