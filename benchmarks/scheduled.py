@@ -1,10 +1,10 @@
 """What a scheduled `forecast` and `update` cost on a folder with a file for each five minutes, beside one file.
 
 The run has seen all but the last hour: through an earlier `forecast`, an `update`, or its training. Each command is
-then timed three times, with another hour of files each time. The readings are made up and the mixer is barely trained,
+then timed with another hour of files for each repeat. The readings are made up and the mixer is barely trained,
 as neither changes the time taken.
 
-    python benchmarks/scheduled.py [--days 7] [--count 207] [--seen-by forecast update train] [--no-released]
+    python benchmarks/scheduled.py [--days 7] [--count 207] [--repeats 3] [--seen-by update] [--no-released]
 """
 
 import argparse
@@ -19,7 +19,7 @@ import numpy as np
 import pandas as pd
 from versions import PRESENT, measure, source_of
 
-DAY, HOUR, REPEATS = 288, 12, 3
+DAY, HOUR = 288, 12
 EARLIER = 7 * DAY
 
 
@@ -72,11 +72,12 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--days", type=int, default=7)
     parser.add_argument("--count", type=int, default=207)
+    parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--seen-by", nargs="+", default=["forecast", "update", "train"])
     parser.add_argument("--no-released", action="store_true")
     arguments = parser.parse_args()
     seen = EARLIER + arguments.days * DAY - HOUR
-    speeds = made_up_speeds(arguments.count, seen + REPEATS * HOUR)
+    speeds = made_up_speeds(arguments.count, seen + arguments.repeats * HOUR)
     ends = range(seen + HOUR, len(speeds) + 1, HOUR)
     hours = [(speeds[end - HOUR : end], speeds[end - DAY : end]) for end in ends]
     with tempfile.TemporaryDirectory() as scratch:

@@ -167,7 +167,7 @@ print(roadcast.__version__)"""
 
 
 def test_a_run_does_not_depend_on_todays_baselines_or_on_its_report(run, tmp_path, monkeypatch, caplog):
-    monkeypatch.setattr("roadcast.runs.run.run_page", lambda *_: 1 / 0)
+    monkeypatch.setattr("roadcast.report.run_page", lambda *_: 1 / 0)
     monkeypatch.setattr("roadcast.models.registry.BASELINES", ("last-value", "historical-average", "window-mean"))
     other = roadcast.train(TABLE, model="last-value", out=tmp_path / "run")
     assert "its report could not be written" in caplog.text

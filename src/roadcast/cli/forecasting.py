@@ -18,6 +18,7 @@ from roadcast.cli.options import (
     with_options,
 )
 from roadcast.cli.scores import print_run, print_scores, run_summary
+from roadcast.cli.starting import import_runs
 from roadcast.cli.terminal import print_json, say, training_into, training_progress
 from roadcast.config.base import duration_option
 from roadcast.config.known import KnownOptions
@@ -53,6 +54,7 @@ def forecast(
     """Forecast from the last reading. Without --out, the table goes to standard output as CSV."""
     limit = None if max_age is None else duration_option("--max-age", max_age)
     refuse_to_replace([*readings, *map(Path, options.get("known", ()))], out)
+    import_runs()
     loaded, options = roadcast.load(run), options | {"table": table or "sensors"}
     loaded.write(loaded.forecast(readings, at, limit, frozen, **options), out)
 

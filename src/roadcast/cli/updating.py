@@ -4,6 +4,7 @@ from typing import Any
 
 import roadcast
 from roadcast.cli.options import ReadingsArgument, RunArgument, with_options
+from roadcast.cli.starting import import_runs
 from roadcast.config.known import KnownOptions
 from roadcast.config.reading import ReadOptions
 
@@ -11,6 +12,7 @@ from roadcast.config.reading import ReadOptions
 @with_options(KnownOptions, ReadOptions)
 def update(run: RunArgument, readings: ReadingsArgument, options: dict[str, Any]) -> None:
     """Bring a run's profiles and ranges up to date with newer readings, in place and without training."""
+    import_runs()
     roadcast.update(run, readings, **options)
 
 

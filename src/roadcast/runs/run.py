@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, get_args
 import numpy as np
 import pandas as pd
 
+from roadcast import report
 from roadcast.config.base import duration_option
 from roadcast.config.reading import ReadOptions
 from roadcast.control.outlook import USUAL
@@ -34,7 +35,6 @@ from roadcast.prepare.cleaning import Cleaner
 from roadcast.prepare.gate import Cleaned, Gate
 from roadcast.prepare.known.effect import Effect
 from roadcast.prepare.known.matching import for_forecasting
-from roadcast.report import plotly_figures, run_page, run_sections, write_page
 from roadcast.runs.alerting import Alerting
 from roadcast.runs.backtest import Backtest, backtest_of
 from roadcast.runs.forecast import forecast_table
@@ -135,12 +135,12 @@ class Run:
 
     def figures(self, sensor: str | None = None, step: int | None = None) -> dict[str, "Figure"]:
         """The report's Plotly figures by name. `sensor` and `step` choose what the figure `days` shows."""
-        sections = run_sections(self.record, self.graph, self.report_arrays, sensor, step)
-        return plotly_figures(sections)
+        sections = report.run_sections(self.record, self.graph, self.report_arrays, sensor, step)
+        return report.plotly_figures(sections)
 
     def report(self, path: Path | str) -> None:
         """Write the report, one HTML file that works offline."""
-        write_page(run_page(self.record, self.graph, self.report_arrays), Path(path))
+        report.write_page(report.run_page(self.record, self.graph, self.report_arrays), Path(path))
 
     def read(self, source: Source, **options: Any) -> Readings:
         """Readings as the model takes them: read and cleaned as in training, with the run's sensors in its order."""
@@ -261,5 +261,5 @@ class Run:
         arrays |= with_prefix("thresholds", self.thresholds.arrays()) | with_prefix("report", self.report_arrays)
         arrays |= self.state.arrays() | with_prefix("control", self.room.arrays())
         arrays |= with_prefix("known", self.effect.arrays())
-        report = partial(run_page, self.record, self.graph, self.report_arrays)
-        write_folder(Path(folder), KIND, self.record.model_dump(mode="json"), arrays, report, overwrite)
+        page = partial(report.run_page, self.record, self.graph, self.report_arrays)
+        write_folder(Path(folder), KIND, self.record.model_dump(mode="json"), arrays, page, overwrite)
