@@ -1,32 +1,41 @@
-"""Time and memory of `roadcast train` on real sensor locations with simulated 15-minute readings.
+"""Time and memory of `roadcast train` on large networks with simulated 15-minute readings, and of using the run.
 
-Each case is the real command in its own process, from reading the file to writing the report.
-Run it with OMP_NUM_THREADS=1, so that processor time means the wait on one core.
+Each case is the real command in its own process on one thread, from reading the file to writing the report. Up to
+8,600 sensors stand at real places, and larger networks on made-up roads. It needs Linux.
 """
 
-import subprocess
-import sys
 import tempfile
 import time
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import torch
 from scipy.signal import lfilter
+from service import made_up_sensors, serve
 from sets import hardware, parser
+from versions import PRESENT, RELEASED, measure, source_of
 
 import roadcast
 
 START, STEPS_A_DAY = "2024-01-01", 96
+BRIEFLY = ["--model", "mixer", "--max-time", "15s"]
 # Sensors, days, options.
 CASES = {
-    "tenth": (860, 4, ["--model", "mixer", "--epochs", "1", "--split", "2d/1d/1d"]),
-    "all": (8600, 4, ["--model", "mixer", "--epochs", "1", "--split", "2d/1d/1d"]),
-    "month": (8600, 28, ["--model", "mixer", "--max-time", "15s"]),
-    "year": (8600, 365, ["--model", "mixer", "--max-time", "15s", "--split", "362d/2d/1d"]),
+    "month": (8600, 28, BRIEFLY),
+    "1000": (1000, 28, BRIEFLY),
+    "10000": (10_000, 28, BRIEFLY),
+    "100000": (100_000, 28, BRIEFLY),
+    "epoch": (8600, 4, ["--model", "mixer", "--epochs", "1", "--split", "2d/1d/1d"]),
+    "year": (8600, 365, [*BRIEFLY, "--split", "362d/2d/1d"]),
     "stgcn": (8600, 28, ["--model", "stgcn", "--max-time", "10s", "--split", "26d/1d/1d"]),
     "tgcn": (8600, 28, ["--model", "tgcn", "--max-time", "10s", "--split", "26d/1d/1d"]),
 }
+SERVED_STEPS = 3
+COLUMNS = ["Code", "Sensors", "Days", "Options", "Train, CPU s", "Train, s", "Train, GiB", "Run, MB", "Load, CPU s"]
+COLUMNS += ["Forecast, CPU s", "With a day to take in", "Served step, CPU s", "Step that ends a day", "Service, GiB"]
 
 
 def simulated_speeds(sensors, days, rng):
@@ -42,43 +51,71 @@ def simulated_speeds(sensors, days, rng):
     return pd.DataFrame(values.T, times, sensors, copy=False)
 
 
-def run_case(name, places, folder):
+def write_inputs(count, days, real_places, folder):
+    """The sensors' places, the days to train on, and the last two days that a forecast a day later would be given."""
+    rng, places = np.random.default_rng(0), pd.read_csv(real_places, dtype=str)
+    places = places if count == len(places) else made_up_sensors(count, rng)
+    places.to_csv(folder / "places.csv", index=False)
+    table = simulated_speeds(places.iloc[:, 0], days + 2, rng)
+    table.iloc[: days * STEPS_A_DAY].to_parquet(folder / "readings.parquet", use_dictionary=False, compression=None)
+    table.iloc[-4 * STEPS_A_DAY :].to_parquet(folder / "later.parquet", use_dictionary=False, compression=None)
+
+
+def time_forecasts(folder):
+    """Loading, and then a forecast from two days in a table: at noon of the next day, and of the day after it."""
+    torch.set_num_threads(1)
+    later, load, started = pd.read_parquet(folder / "later.parquet"), roadcast.load, time.process_time()
+    run = load(folder / "run")
+    seconds = [time.process_time() - started]
+    for first in (STEPS_A_DAY // 2, 3 * STEPS_A_DAY // 2):
+        latest, started = later.iloc[first : first + 2 * STEPS_A_DAY].copy(), time.process_time()
+        forecast = run.forecast(latest)
+        seconds.append(time.process_time() - started)
+        assert forecast["forecast"].count() == later.shape[1] * run.record.task.horizon
+    return seconds
+
+
+def time_service(folder):
+    """Primed up to the evening of the next day. Of the steps that are then posted, the last one ends that day."""
+    later = pd.read_parquet(folder / "later.parquet").iloc[: 3 * STEPS_A_DAY]
+    later.iloc[:-SERVED_STEPS].to_parquet(folder / "primer.parquet", use_dictionary=False, compression=None)
+    steps = serve(folder / "run", folder / "primer.parquet", later.iloc[-SERVED_STEPS:])
+    return [steps["service's CPU"].iloc[:-1].mean(), steps["service's CPU"].iloc[-1], steps["peak GiB"].max()]
+
+
+def apart(function, *arguments):
+    """In a process of its own, which gives its memory back."""
+    with ProcessPoolExecutor(1) as pool:
+        return pool.submit(function, *arguments).result()
+
+
+def run_case(name, real_places, with_released):
     count, days, options = CASES[name]
-    sensors = pd.read_csv(places, dtype=str)["ID"][:count]
-    readings, run = folder / f"{count}-{days}.parquet", folder / name
-    table = simulated_speeds(sensors, days, np.random.default_rng(0))
-    table.to_parquet(readings, use_dictionary=False, compression=None)
-    latest = table.iloc[-2 * STEPS_A_DAY :].copy()
-    del table
-    command = [sys.executable, "-m", "roadcast", "train", readings, "--sensors", places, "--out", run, *options]
-    # The process that makes the readings is large, and a child of it would inherit that peak.
-    measure = "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL); "
-    measure += (
-        "used = resource.getrusage(resource.RUSAGE_CHILDREN); print(used.ru_maxrss, used.ru_utime + used.ru_stime)"
-    )
-    peak, seconds = map(float, subprocess.check_output([sys.executable, "-c", measure, *command]).split())
-    loaded, waits = roadcast.load(run), []
-    for _ in range(3):
-        started = time.process_time()
-        loaded.forecast(latest)
-        waits.append(time.process_time() - started)
-    print(
-        f"| {count:,} | {days} | `{' '.join(options)}` | {seconds:.0f} | "
-        f"{peak / 2**20:.2f} | {np.median(waits):.2f} | {(run / 'report.html').stat().st_size / 1e6:.1f} |",
-        flush=True,
-    )
+    with tempfile.TemporaryDirectory() as temporary, source_of() if with_released else nullcontext() as released:
+        folder = Path(temporary)
+        apart(write_inputs, count, days, real_places, folder)
+        command = ["train", folder / "readings.parquet", "--sensors", folder / "places.csv", *options, "--out"]
+        for code, source, run in [(RELEASED, released, folder / "released"), ("present", PRESENT, folder / "run")]:
+            if source:
+                cost, size = measure(*command, run, source=source), sum(path.stat().st_size for path in run.iterdir())
+                cells = [code, f"{count:,}", str(days), f"`{' '.join(options)}`", f"{cost.cpu_seconds:.0f}"]
+                cells += [f"{cost.seconds:.0f}", f"{cost.resident_gib:.2f}", f"{size / 1e6:,.0f}"]
+                in_use = [*apart(time_forecasts, folder), *apart(time_service, folder)] if source == PRESENT else []
+                print(row(cells + [f"{figure:.2f}" for figure in in_use]), flush=True)
+
+
+def row(cells):
+    return f"| {' | '.join([*cells, *[''] * (len(COLUMNS) - len(cells))])} |"
 
 
 def main():
     arguments = parser(__doc__)
     arguments.add_argument("cases", nargs="*", default=list(CASES), help=f"Some of {', '.join(CASES)}.")
+    arguments.add_argument("--released", action="store_true", help=f"Train with the code of {RELEASED} too.")
     options = arguments.parse_args()
-    print(hardware())
-    print("| Sensors | Days | Options | Whole command, CPU s | Peak GiB | A forecast, CPU s | Report, MB |")
-    print("|---|---|---|---|---|---|---|")
-    with tempfile.TemporaryDirectory() as folder:
-        for name in options.cases:
-            run_case(name, options.data / "largest-sensors/ca_meta.csv", Path(folder))
+    print(hardware(), row(COLUMNS), row(["---"] * len(COLUMNS)), sep="\n", flush=True)
+    for name in options.cases:
+        run_case(name, options.data / "largest-sensors/ca_meta.csv", options.released)
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
 """Replay a day through the real service, and time each step: posting all sensors' readings, then getting the forecast.
 
 The readings are made up and the mixer is barely trained, as neither changes the time taken. The service is primed with
-the day before, runs in its own process on loopback, and stores to a temporary folder.
+the day before, runs in its own process on loopback, and stores to a temporary folder. It needs Linux.
 
     python benchmarks/service.py [--count 8600] [--steps 96] [--sensors FILE]
 """
@@ -43,10 +43,10 @@ def made_up_speeds(ids: list[str], steps: int, rng: np.random.Generator) -> pd.D
     return pd.DataFrame(speeds.round(1), pd.date_range("2025-03-03", periods=steps, freq="15min", name="time"), ids)
 
 
-def replay(address: str, process: psutil.Process, day: pd.DataFrame, horizon: int) -> pd.DataFrame:
+def replay(address: str, process: psutil.Process, day: pd.DataFrame) -> pd.DataFrame:
     measured = []
     with httpx.Client(base_url=address, timeout=600, trust_env=False) as client:
-        client.get("/forecast").raise_for_status()
+        horizon = len(client.get("/forecast", params={"sensor": day.columns[0]}).raise_for_status().json())
         for stamp, speeds in day.iterrows():
             rows = [{"sensor": id_, "time": stamp.isoformat(), "value": v} for id_, v in speeds.dropna().items()]
             body = json.dumps(rows)
@@ -56,8 +56,22 @@ def replay(address: str, process: psutil.Process, day: pd.DataFrame, horizon: in
             forecast = client.get("/forecast").raise_for_status().content
             ended, busy = time.perf_counter(), sum(process.cpu_times()[:2]) - busy
             assert forecast.count(f'"issued":"{stamp.isoformat()}"'.encode()) == len(speeds) * horizon
-            measured.append([posted - started, ended - posted, ended - started, busy, process.memory_info().rss / 1e6])
-    return pd.DataFrame(measured, columns=["take in", "answer", "both", "service's CPU", "memory"])
+            memory = process.memory_info().rss / 1e6
+            peak = int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text())[1]) / 2**20
+            measured.append([posted - started, ended - posted, ended - started, busy, memory, peak])
+    return pd.DataFrame(measured, columns=["take in", "answer", "both", "service's CPU", "memory", "peak GiB"])
+
+
+def serve(run: Path, primer: Path, day: pd.DataFrame) -> pd.DataFrame:
+    """Start the real service, and replay these steps to it. `stored` is the size of its store at the end."""
+    command = [sys.executable, "-m", "roadcast", "serve", run, "--port", "0", "--prime", primer]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
+        try:
+            address = next(found[0] for line in server.stderr if (found := re.search(r"http://[\d.:]+", line)))
+            measured = replay(address, psutil.Process(server.pid), day)
+            return measured.assign(stored=sum(path.stat().st_size for path in run.parent.glob(f"{run.name}.sqlite*")))
+        finally:
+            server.terminate()
 
 
 def main() -> None:
@@ -73,20 +87,12 @@ def main() -> None:
         options = {"model": "mixer", "quantity": "speed", "max_time": "3s", "split": "85/15/0"}
         run = roadcast.train(earlier, sensors=sensors, out=folder / "run", **options)
         earlier.iloc[-run.forecaster.lookback :].to_parquet(folder / "earlier.parquet")
-        command = ["-m", "roadcast", "serve", folder / "run", "--port", "0", "--prime", folder / "earlier.parquet"]
-        with subprocess.Popen([sys.executable, *command], stderr=subprocess.PIPE, text=True) as server:
-            try:
-                address = next(found[0] for line in server.stderr if (found := re.search(r"http://[\d.:]+", line)))
-                day = speeds.iloc[TRAINING_STEPS:]
-                measured = replay(address, psutil.Process(server.pid), day, run.record.task.horizon)
-                stored = sum(path.stat().st_size for path in folder.glob("run.sqlite*"))
-            finally:
-                server.terminate()
-    memory = measured.pop("memory")
+        measured = serve(folder / "run", folder / "earlier.parquet", speeds.iloc[TRAINING_STEPS:])
+    memory, peak, stored = measured.pop("memory"), measured.pop("peak GiB").max(), measured.pop("stored").max()
     print(f"{len(sensors):,} sensors, {len(measured)} steps, {run.record.task.horizon} ahead. Seconds a step:")
     print(measured.quantile([0.5, 0.95, 1]).set_axis(["median", "95%", "most"]).round(3).to_string())
     quarters = ", ".join(f"{part.max():.0f}" for part in np.array_split(memory.to_numpy(), min(4, len(memory))))
-    print(f"The service's highest memory in each quarter of the replay: {quarters} MB.")
+    print(f"The service's highest memory in each quarter of the replay: {quarters} MB; at its peak {peak:.2f} GiB.")
     print(f"The store, with the day that primed it: {stored / 1e6:.0f} MB.")
 
 

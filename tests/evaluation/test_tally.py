@@ -33,6 +33,15 @@ def tally_of(forecast, truth, latest=None, batch=None, floor=0.5, kind="speed", 
     return tally
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_congestion_begins_at_a_share_of_each_sensors_percentile_whatever_its_gaps(seed):
+    rng = np.random.default_rng(seed)
+    values = np.where(rng.random((50, 6)) < [0, 0.2, 0.5, 0.9, 0, 1], NAN, rng.uniform(20, 90, (50, 6)))
+    readings = replace(readings_of(values), quantities=(Quantity(kind="speed"),))
+    expected = [*0.6 * np.nanpercentile(values[:, :5], 85, axis=0), NAN]
+    np.testing.assert_allclose(Thresholds.fit(readings).threshold, expected, rtol=1e-6)
+
+
 def test_scores_by_hand():
     scores = tally_of([[[11, 99], [24, 10]]], [[[10, NAN], [20, 12]]], latest=[[10.0, 30]]).scores()
     pooled = scores.pooled

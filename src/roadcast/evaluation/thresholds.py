@@ -1,6 +1,5 @@
 """What scoring needs to know of the training days: where congestion begins, and what counts as near zero."""
 
-import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -31,9 +30,9 @@ class Thresholds:
     def fit(cls, training: Readings) -> "Thresholds":
         values = training.target[thinned(training.active_rows(), _SAMPLED_VALUES // len(training.sensors))]
         is_speed = training.quantities[0].is_speed
-        with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # Sensors without readings give NaN.
-            threshold = 0.6 * np.nanpercentile(values, 85, axis=0) if is_speed else np.nanpercentile(values, 90, axis=0)
-            return cls(is_speed, threshold.astype(np.float32), max(0.01 * float(np.nanmean(values)), 1e-6))
+        total, count = np.nansum(values, dtype=float), np.count_nonzero(~np.isnan(values))
+        threshold = 0.6 * _quantile(values, 0.85) if is_speed else _quantile(values, 0.9)
+        return cls(is_speed, threshold.astype(np.float32), max(0.01 * float(total) / max(1, int(count)), 1e-6))
 
     def congested(self, values: Array) -> Array:
         """For `[..., node]`; False where missing."""
@@ -46,3 +45,12 @@ class Thresholds:
     @classmethod
     def from_arrays(cls, quantity: Quantity, arrays: Mapping[str, NDArray[Any]]) -> "Thresholds":
         return cls(quantity.is_speed, arrays["threshold"], float(arrays["floor"]))
+
+
+def _quantile(values: NDArray[np.float32], share: float) -> NDArray[np.float64]:
+    """What `nanquantile` gives for each column, which it takes one by one."""
+    ordered = np.pad(values.T, ((0, 0), (0, 1)), constant_values=np.nan).copy(order="C")
+    ordered.sort(axis=1)  # NaN goes last.
+    place = share * (np.count_nonzero(~np.isnan(ordered), axis=1) - 1).clip(min=0)
+    low, high = (ordered[np.arange(len(place)), rounded(place).astype(int)] for rounded in (np.floor, np.ceil))
+    return np.asarray(low + place % 1 * (high - low))

@@ -11,6 +11,7 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from safetensors.numpy import load_file, save
 
 from roadcast.core.arrays import Arrays
@@ -60,7 +61,7 @@ def write_folder(
     """Write a run of this `kind`, and then its `report`. Other files in a run that is overwritten are kept."""
     check_destination(folder, overwrite)
     folder = folder.resolve()
-    tensors = save({name: array.copy(order="C") for name, array in arrays.items()})
+    tensors = save({name: np.asarray(array, order="C") for name, array in arrays.items()})
     manifest = {"format": FORMAT, "kind": kind, "tensors_sha256": hashlib.sha256(tensors).hexdigest(), **record}
     text = json.dumps(manifest, indent=1, ensure_ascii=False, allow_nan=False)
     token = secrets.token_hex(4)

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from roadcast.core.forecast import Forecast
+from roadcast.core.progress import with_progress
 from roadcast.core.sampling import chunks, thinned
 from roadcast.models.forecaster import Forecaster, Setup
 from roadcast.models.gaps import REACH, carried_forward, windows
@@ -103,7 +104,8 @@ class Autoregression(Baseline):
         gram = torch.zeros(horizon, history, history, dtype=torch.float64)
         moments = torch.zeros(horizon, history, dtype=torch.float64)
         issues = thinned(np.arange(len(training)), _REGRESSION_SAMPLES * 12 // (nodes * max(12, horizon)) + 32)
-        for batch in chunks(issues, max(1, 20_000 * 12 // (nodes * max(12, horizon)))):
+        batches = chunks(issues, max(1, 20_000 * 12 // (nodes * max(12, horizon))))
+        for batch in with_progress("Fitting the autoregression", batches):
             inputs = training.inputs(batch, self.lags)
             past = self.departures(inputs).mT.flatten(0, 1).cpu().double()
             future = (training.targets(batch) - self.usual_ahead(inputs)).mT.flatten(0, 1).cpu().double()

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from roadcast.control.outlook import USUAL
 from roadcast.core.arrays import Arrays
 from roadcast.core.forecast import Forecast
+from roadcast.core.progress import with_progress
 from roadcast.core.readings import Rows
 from roadcast.core.sampling import thinned
 from roadcast.evaluation.diagnoses import ForecastSample
@@ -46,7 +47,7 @@ class SampleCollector:
         for name in {self.model, self.chosen, USUAL}:
             issues = np.union1d(self.sampled, self.days.issues) if name == self.chosen else self.sampled
             replay = forecasters[name].replay(self.series)
-            for batch in batches_of(issues, self.series):
+            for batch in with_progress("Forecasting for the report", batches_of(issues, self.series)):
                 self.add(name, batch, replay(batch))
 
     def sample(self, thresholds: Thresholds) -> ForecastSample:

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from roadcast.core.calendar import DAY
 from roadcast.core.forecast import Forecast
-from roadcast.core.sampling import thinned
+from roadcast.core.sampling import blocks, thinned
 from roadcast.core.task import Task
 from roadcast.models.forecaster import (
     COUNTS,
@@ -125,15 +125,17 @@ class Mixer(Forecaster, Rolling):
         self.unseen.copy_(series.unseen())
 
     def _sampled_departures(self, training: Series) -> Tensor:
-        """`[sample, 3, node]`, a quarter of an hour before, at, and after some times; zero where any is missing."""
+        """`[node, 3, sample]`, a quarter of an hour before, at, and after some times; zero where any is missing."""
         lead = training.task.steps_in(timedelta(minutes=15))
-        times = thinned(np.arange(len(training)), max(1500, 4_000_000 // self.setup.nodes))
+        nodes = self.setup.nodes
+        times = thinned(np.arange(len(training)), min(max(1500, 4_000_000 // nodes), 75_000_000 // nodes))
         rows = times[:, None] + np.array([-lead, 0, lead])
-        self.profile.eval()
-        parts = training.calendar_at(rows.clip(0, len(training) - 1)).split(128)
-        usual = torch.cat([self.profile(part, part[:, 1, DAY])[:, :, MEAN].clone() for part in parts])
-        departures = training.values_at(rows)[..., 0] - usual
-        return departures.masked_fill(departures.sum(1, keepdim=True).isnan(), 0).cpu()
+        departures = torch.empty(nodes, 3, len(times))
+        for block in blocks(len(times), 3 * nodes, at_least=32):
+            calendar = training.calendar_at(rows[block].clip(0, len(training) - 1))
+            part = training.values_at(rows[block])[..., 0] - self.profile.usual(calendar, MEAN)
+            departures[..., block] = (part + 0 * part.sum(1, keepdim=True)).nan_to_num_().permute(2, 1, 0)
+        return departures
 
     def update(self, longer: Series) -> None:
         if self.unseen.any():

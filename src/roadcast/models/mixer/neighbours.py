@@ -6,8 +6,10 @@ from scipy.sparse.csgraph import reverse_cuthill_mckee
 from torch import Tensor, nn
 
 from roadcast.core.graph import Graph
+from roadcast.core.progress import with_progress
 
 _BLOCK = 512  # Sensors are compared within blocks of the graph, which keeps the cost linear.
+_WIDEST_POOL = 4096  # Where links reach far, a block is not compared with its neighbours' neighbours.
 # What is known of an edge: the road graph's weight each way, and three kinds of likeness.
 EDGE_FEATURES = 5
 
@@ -15,24 +17,28 @@ EDGE_FEATURES = 5
 def find_neighbours(departures: Tensor, graph: Graph, count: int) -> tuple[Tensor, Tensor]:
     """Each sensor's `count` candidates `[node, count]`, and their edge features `[node, count, EDGE_FEATURES]`.
 
-    `departures` is `[sample, 3, node]`: the departure from the usual a little before, at, and a little after a time.
-    The road graph and each kind of likeness take turns to name their best.
+    `departures` is `[node, 3, sample]`: the departure from the usual a little before, at, and a little after a time.
+    It is overwritten. The road graph and each kind of likeness take turns to name their best.
     """
-    before, now, after = departures.unbind(1)
-    level, change = _unit(now), _unit(now - before)
-    surprise = _unit(after - level * (after * level).sum(0))  # What the sensor's own reading does not foretell.
+    for part in departures.split(_BLOCK):
+        before, now, after = part.unbind(1)
+        level = _unit(now)
+        surprise = _unit(after - level * (after * level).sum(1, True))  # What its own reading does not foretell.
+        part.copy_(torch.stack([surprise, _unit(now - before), level], dim=1))
     linked = graph.undirected()
     roads = graph.weights / (graph.weights.max() if graph.weights.nnz else 1)
+    sides = roads, roads.T.tocsr()
     neighbours = torch.empty(len(graph), count, dtype=torch.int64)
     features = torch.empty(len(graph), count, EDGE_FEATURES)
     order = reverse_cuthill_mckee(linked, symmetric_mode=True).astype(np.int64)
-    for block in np.array_split(order, max(1, len(graph) // _BLOCK)):
+    for block in with_progress("Finding neighbours", np.array_split(order, max(1, len(graph) // _BLOCK))):
         near = np.union1d(block, linked[block].indices)
         pool = np.union1d(near, linked[near].indices)
-        inward, outward = (torch.tensor(side[block][:, pool].toarray()).float() for side in (roads, roads.T.tocsr()))
-        likeness = [
-            own[:, block].T @ other[:, pool] for own, other in [(surprise, change), (change, change), (level, level)]
-        ]
+        pool = pool if len(pool) <= _WIDEST_POOL else near
+        inward, outward = (torch.tensor(side[block][:, pool].toarray()).float() for side in sides)
+        own, other = (departures.index_select(0, torch.from_numpy(nodes).long()) for nodes in (block, pool))
+        # A sensor's surprise with the others' changes, then changes with changes, and levels with levels.
+        likeness = [own[:, mine] @ other[:, theirs].T for mine, theirs in [(0, 1), (1, 1), (2, 2)]]
         is_self = torch.from_numpy(block[:, None] == pool)
         priority = likeness[-1] * 0.01  # Breaks ties by the data, not by the numbering of the sensors.
         for measure in [torch.maximum(inward, outward) * (1 + 0.01 * likeness[1]), *likeness]:
@@ -50,9 +56,9 @@ def find_neighbours(departures: Tensor, graph: Graph, count: int) -> tuple[Tenso
     return neighbours, features
 
 
-def _unit(columns: Tensor) -> Tensor:
-    centred = columns - columns.mean(0)
-    return centred / centred.norm(dim=0).clamp(min=1e-6)
+def _unit(rows: Tensor) -> Tensor:
+    centred = rows - rows.mean(1, keepdim=True)
+    return centred / centred.norm(dim=1, keepdim=True).clamp(min=1e-6)
 
 
 class NeighbourMix(nn.Module):

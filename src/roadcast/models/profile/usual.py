@@ -179,12 +179,23 @@ class UsualProfile(Rolling):
             cells[max(0, day * slots - before) : (day + 1) * slots + after] = True
         return cells.view(-1, slots)
 
+    def usual(self, calendar: Tensor, statistic: int) -> Tensor:
+        """One statistic `[..., node]` of the whole profile, for calendar rows `[..., 4]`."""
+        return _rows_of(self.table, self._rows(calendar)[..., statistic])
+
+    def _rows(self, calendar: Tensor) -> Tensor:
+        """`[..., statistic]`: the places among a table's curves and slots."""
+        return (
+            self.curve_of[day_type(calendar)] * self.table.shape[1] + calendar[..., MINUTE, None] // self.slot_minutes
+        )
+
     def forward(self, calendar: Tensor, issue_day: Tensor) -> Tensor:
         """`[batch, time, statistic, node]` for calendar rows `[batch, time, 4]` of windows issued on `issue_day`."""
-        slots = self.table.shape[1]
-        rows = self.curve_of[day_type(calendar)] * slots + calendar[..., MINUTE, None] // self.slot_minutes
-        table: Tensor = self.table
-        if self.training:
-            own = self.table_of_day[(issue_day - self.first_day).clamp(0, len(self.table_of_day) - 1)]
-            table, rows = self.held_out, rows + own[:, None, None] * (CURVES * slots)
-        return table.flatten(0, -2).index_select(0, rows.flatten()).float().unflatten(0, rows.shape)
+        if not self.training:
+            return _rows_of(self.table, self._rows(calendar))
+        own = self.table_of_day[(issue_day - self.first_day).clamp(0, len(self.table_of_day) - 1)]
+        return _rows_of(self.held_out, self._rows(calendar) + own[:, None, None] * (CURVES * self.table.shape[1]))
+
+
+def _rows_of(tables: Tensor, rows: Tensor) -> Tensor:
+    return tables.flatten(0, -2).index_select(0, rows.flatten()).float().unflatten(0, rows.shape)
