@@ -1,6 +1,7 @@
 import sqlite3
 from contextlib import closing
 
+import numpy as np
 import pytest
 
 import roadcast
@@ -75,3 +76,16 @@ def test_a_full_disk_acknowledges_nothing(start, tmp_path):
 def test_a_commit_waits_for_the_drive_itself(start, tmp_path):
     database = start(store=tmp_path / "s").live._store._db
     assert [database.execute(f"PRAGMA {name}").fetchone() for name in ("synchronous", "fullfsync")] == [(2,), (1,)]
+
+
+def test_a_large_networks_state_and_answer_are_the_same_in_small_blocks(start, monkeypatch):
+    from roadcast.service.parts import in_parts, joined
+
+    arrays = {"table": np.arange(24.0).reshape(4, 3, 2).T, "day": np.array(7), "none": np.zeros((0, 3))}
+    post(client := start(), speeds().iloc[-30:])
+    whole = client.get("/forecast").json()
+    monkeypatch.setattr("roadcast.core.sampling._BLOCK_CELLS", 5)
+    parts = list(in_parts(arrays))
+    assert len(parts) == 4
+    np.testing.assert_equal(joined(parts), arrays)
+    assert client.get("/forecast").json() == whole

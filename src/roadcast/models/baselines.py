@@ -112,7 +112,8 @@ class Autoregression(Baseline):
             moments += future.nan_to_num().T @ past
             gram += past.T @ past
             for step, missing in enumerate(future.isnan().T):
-                gram[step] -= past[missing].T @ past[missing]
+                unused = past[missing]
+                gram[step] -= unused.T @ unused
         ridge = _RIDGE * gram.diagonal(dim1=1, dim2=2).mean(1) + 1e-6
         self.coefficients.copy_(torch.linalg.solve(gram + ridge[:, None, None] * torch.eye(history), moments))
 

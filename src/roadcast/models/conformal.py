@@ -96,23 +96,26 @@ class Conformal(Forecaster, Rolling):
         if has_new := torch.compiler.is_exporting() or self.is_new.any():
             shown = shown._replace(readings=shown.readings.masked_fill(self.is_new[:, None], torch.nan))
         point, below, above = _widths(self.inner(shown), self.typical_error)
-        below, above, steps = below * self.widening, above * self.widening, min(_SILENT_STEPS, self.lookback)
+        steps = min(_SILENT_STEPS, self.lookback)
         silent = windows(target[:, lags - steps :].isnan().float(), steps).amin(1, keepdim=True)
-        lower_factor, upper_factor = (live + silent * (quiet - live) for live, quiet, _ in self.factors.unbind(1))
-        bounds = torch.stack([point, point - lower_factor * below, point + upper_factor * above])
+        weights = torch.cat([1 - silent, silent], dim=1) * self.widening
+        lower_factor, upper_factor = (side.T @ weights for side in self.factors[:2, ..., 0].unbind(1))
+        bounds = [point, torch.addcmul(point, lower_factor, below, value=-1), torch.addcmul(point, upper_factor, above)]
         unknown = self.is_new_hour[windows(day_slot(inputs.future.calendar), self.task.horizon)][..., None]
         if has_new:
             last = windows(carried_forward(target[:, lags - 1 - self.reach :], self.reach), 1)
             lower, upper = self.factors[2, :, None] * (last + self.typical_error)
-            repeated = torch.stack([last.expand_as(lower), last - lower, last + upper])
-            bounds = torch.where(self.is_new & ~last.isnan(), repeated, bounds)
+            repeats, repeated = self.is_new & ~last.isnan(), [last, last - lower, last + upper]
+            bounds = [torch.where(repeats, *choices) for choices in zip(repeated, bounds, strict=True)]
             unknown = unknown | (self.is_new & last.isnan())
         if inputs.future.effect is not None:
-            bounds = bounds * windows(inputs.future.effect, self.task.horizon)
+            bounds = [bound * windows(inputs.future.effect, self.task.horizon) for bound in bounds]
         latest = windows(target[:, lags - 1 :], 1)
         floor = torch.where(latest < self.floor, latest, self.floor)  # The road has just shown that it can be slower.
-        point, lower, upper = torch.minimum(torch.maximum(bounds, floor), self.ceiling)
-        return Forecast(point, torch.where(unknown, floor, lower), torch.maximum(upper, unknown * self.high))
+        point, lower, upper = (bound.clamp(floor, self.ceiling) for bound in bounds)
+        if torch.compiler.is_exporting() or unknown.any():
+            lower, upper = torch.where(unknown, floor, lower), torch.maximum(upper, unknown * self.high)
+        return Forecast(point, lower, upper)
 
     def calibrate(self, series: Series, issues: Rows, thresholds: Thresholds) -> None:
         """Set the factors so that the task's share of these windows' readings is covered.

@@ -5,6 +5,8 @@ its first step, so nothing later than its issue time is ever read.
 """
 
 import copy
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Generic, TypeVar
 
 import torch
@@ -14,21 +16,25 @@ from roadcast.core.forecast import Forecast
 from roadcast.core.readings import Rows
 from roadcast.models.forecaster import Forecaster
 from roadcast.models.predict import predict
-from roadcast.models.profile.days import Rolling, days_between
+from roadcast.models.profile.days import Rolling, days_between, end_to_end
 from roadcast.models.series import Series
 
+Issued = Sequence[tuple[Rows, Forecast]]
 Module = TypeVar("Module", bound=nn.Module)
 Model = TypeVar("Model", bound=Forecaster)
 
 
 @torch.no_grad()
-def rolled(forecaster: Model, series: Series, first_day: int, stop_day: int) -> Model:
-    """A forecaster that has also taken in these days of the series. The one given stays as it is."""
+def rolled(forecaster: Model, series: Series, first_day: int, stop_day: int, issued: Issued = ()) -> Model:
+    """A forecaster that has also taken in these days of the series. The one given stays as it is.
+
+    `issued` are forecasts that it has made of the first day.
+    """
     for day in () if series.frozen else days_between(series, first_day, stop_day):
         forecaster = twin(forecaster)
         for module in forecaster.modules():  # Outer ones first, so ranges are judged before the profiles see the day.
             if isinstance(module, Rolling):
-                module.fold(day)
+                module.fold(replace(day, issued=issued) if day.number == first_day else day)
     return forecaster
 
 
@@ -49,12 +55,24 @@ class Replay(Generic[Model]):
     def __init__(self, forecaster: Model, series: Series, next_day: int, source: Series | None = None) -> None:
         self.forecaster, self.series, self.next_day = forecaster, series, next_day
         self.source = series if source is None else source
+        self._issued: list[tuple[Rows, Forecast]] = []
 
     def before(self, day: int) -> Model:
         """The forecaster as it stands at the start of that day."""
         if day > self.next_day:
-            self.forecaster, self.next_day = rolled(self.forecaster, self.source, self.next_day, day), day
+            self.forecaster = rolled(self.forecaster, self.source, self.next_day, day, self._issued)
+            self.next_day, self._issued = day, []
         return self.forecaster
 
     def __call__(self, issues: Rows, silenced: Tensor | None = None) -> Forecast:
-        return predict(self.before(int(self.series.days_after(issues[:1])[0])), self.series, issues, silenced)
+        day = int(self.series.days_after(issues[:1])[0])
+        forecast = predict(self.before(day), self.series, issues, silenced)
+        if silenced is None and day == self.next_day and self.source is self.series and not self.series.frozen:
+            self._keep(issues, forecast)
+        return forecast
+
+    def _keep(self, issues: Rows, forecast: Forecast) -> None:
+        """The ranges are judged by some of these forecasts once the day has ended, and need not be made twice."""
+        is_new = end_to_end(issues, self.series) & (issues > max((rows[-1] for rows, _ in self._issued), default=-1))
+        if is_new.any():
+            self._issued.append((issues[is_new], forecast.map(lambda part: part[torch.from_numpy(is_new)])))

@@ -21,7 +21,8 @@ from roadcast.service.accuracy import Accuracy
 from roadcast.service.batch import Reading
 from roadcast.service.guard import Guard
 from roadcast.service.health import Health, Metrics, health_of
-from roadcast.service.live import Live, Receipt
+from roadcast.service.live import Live
+from roadcast.service.receipt import Receipt
 from roadcast.service.timeline import time_of
 from roadcast.service.traffic_metrics import TrafficMetrics
 

@@ -13,10 +13,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from pydantic import BaseModel, Field
 
 from roadcast.config.base import duration_option
-from roadcast.core.errors import InputError, listed
+from roadcast.core.errors import InputError
 from roadcast.core.readings import Readings
 from roadcast.io.readings.spacing import DAY, HOUR, milliseconds
 from roadcast.prepare.clock import is_enough, leap_of, network_clock
@@ -28,8 +27,10 @@ from roadcast.service.expiry import expired_steps
 from roadcast.service.issue import Issue
 from roadcast.service.known import KnownReceipt, PostedKnown
 from roadcast.service.progress import Progress
+from roadcast.service.receipt import Outcomes, Receipt
 from roadcast.service.recent import Recent
-from roadcast.service.store import ROW, Store
+from roadcast.service.scorekeeper import Scorekeeper
+from roadcast.service.store import Store, rows_of
 from roadcast.service.timeline import Timeline, time_of
 from roadcast.service.watch import Watch
 
@@ -39,19 +40,6 @@ KEEP = timedelta(days=7)
 _LONGEST_KEEP = timedelta(days=3660)
 _STALE_STEPS = 3
 _SPARE_STEPS = 24  # The last steps of a priming file may prove to be strays or faults.
-
-
-class Receipt(BaseModel, frozen=True):
-    """What became of a batch. The `accepted` and the `held` readings are on disk."""
-
-    accepted: int
-    held: int = Field(description="Dated far ahead of the rest: unused until the clock gets there.")
-    future: int = Field(description="Dated after the wall clock, and dropped.")
-    expired: int = Field(description="Older than what is kept, and dropped.")
-    missing: int = Field(description="Nulls and error codes. Each withdraws an earlier value.")
-    unknown_sensors: list[str]
-    clock: str | None
-    notes: list[str]
 
 
 class Live:
@@ -88,13 +76,10 @@ class Live:
         self.store_error: str | None = None
         self.error_codes = 0
         self._issue: Issue | InputError | None = None  # None when readings have come since it was made.
-        self._accuracy: accuracy.Accuracy | None = None
-        self._unscored: set[int] = set()
+        self._scores = Scorekeeper(run, self._store, self._recent, timeline, self._progress.clock)
         self.counts: Counter[str] = Counter()
         self.known = PostedKnown(run, self._store, timeline, self._most_steps)
         self._use_known()
-        if (clock := self._progress.clock) is not None:  # A kill may have come between storing and scoring.
-            self._unscored = self._store.forecast_times(clock - record.task.horizon * timeline.interval, clock + DAY)
 
     def close(self) -> None:
         with self._lock:
@@ -108,19 +93,11 @@ class Live:
         """Take a JSON list of readings. If it is malformed, none of it is stored."""
         batch = parse_batch(body, self.run.gate, self.timeline, self._progress.clock)
         with self._lock:
-            has_value = ~np.isnan(batch.rows["value"])
-            outcomes = {outcome: mask & has_value for outcome, mask in self._take(batch.rows, binned=False).items()}
-            counts = {outcome: int(mask.sum()) for outcome, mask in outcomes.items()} | {"missing": batch.missing}
-            self.counts.update(counts)
+            receipt = Receipt.of(batch, self._take(batch.rows, binned=False), self.clock)
+            self.counts.update(receipt.counts)
             self.error_codes += batch.error_codes
             self._feed_notes = batch.notes
-            notes = [
-                f"{Receipt.model_fields[outcome].description} Rows: {listed(batch.numbers[mask].tolist())}."
-                for outcome, mask in outcomes.items()
-                if outcome != "accepted" and counts[outcome]
-            ]
-            notes += batch.notes
-            return Receipt(**counts, unknown_sensors=batch.unknown_sensors, clock=self.clock, notes=notes)
+            return receipt
 
     def post_known(self, body: bytes) -> KnownReceipt:
         """Take a JSON list of known inputs. If it is malformed, none of it is stored."""
@@ -148,10 +125,7 @@ class Live:
         first = (
             int(active[-min(len(active), self._watch.steps_needed + _SPARE_STEPS)]) if len(active) else len(readings)
         )
-        steps, sensors, channels = np.nonzero(~np.isnan(values := readings.values[first:]))
-        rows = np.empty(len(steps), ROW)
-        rows["time"] = time_of(readings.start) + (first + steps) * interval
-        rows["sensor"], rows["channel"], rows["value"] = sensors, channels, values[steps, sensors, channels]
+        rows = rows_of(readings.values[first:], time_of(readings.start) + first * interval, interval)
         with self._lock:
             outcomes = self._take(rows, binned=True, trusted=trusted)
             clock, is_all_stored = (
@@ -165,7 +139,7 @@ class Live:
         if unused := int((~outcomes["accepted"]).sum()):
             log.warning("Readings that lie too far from the clock, %s, to be used: %s.", self.clock, f"{unused:,}")
 
-    def _take(self, rows: NDArray[np.void], binned: bool, trusted: bool = False) -> dict[str, NDArray[np.bool_]]:
+    def _take(self, rows: NDArray[np.void], binned: bool, trusted: bool = False) -> Outcomes:
         old = self._progress.clock
         future = rows["time"] > (np.inf if trusted else self._latest_possible())
         if old is not None and (self._recent.step_of(rows["time"][~future]) > old).any():
@@ -196,7 +170,7 @@ class Live:
         self._recent.forget([*touched, *expired])
         self._current.note(touched, expired)
         self._watch.forget(touched[0])
-        self._unscored = self._unscored.union(touched).difference(expired)
+        self._scores.note(touched, expired)
         if new.clock is None or new.clock != old.clock or touched[0] <= new.clock:
             self._issue = None
         return expired
@@ -253,11 +227,8 @@ class Live:
         lacking = run.effect.notes(raw, np.array([len(raw) - 1]))
         issue = Issue(last, run.issue(cleaned), cleaned, self._informed, not len(steps_ago), lacking)
         last_value = run.issue(cleaned, "last-value").forecast.point[0]
-        times = [last + lead * interval for lead in range(1, run.record.task.horizon + 1)]
-        self._accuracy = None
         with contextlib.suppress(sqlite3.Error), self._writing():  # A full disk must not stop the answers.
-            self._score(last)
-            self._store.add_forecast(times, np.concatenate([issue.floats, last_value[:, None]], axis=1))
+            self._scores.add(issue, last_value)
         self._recent.keep(time_of(raw.start), last)
         return issue
 
@@ -277,24 +248,11 @@ class Live:
                 return raw
         raise InputError("There is no usable reading yet.", "Post some to /readings, or start with --prime.")
 
-    def _score(self, newest: int) -> None:
-        """Score what was forecast for the steps that have had readings since the last time."""
-        due, rows = {step for step in self._unscored if step <= newest}, []
-        for step in due & self._store.forecast_times(min(due, default=newest), newest + 1):
-            truth = self.run.gate.clean(self._recent.readings(step, self.run.cleaner.context + 1)).truth.target[-1]
-            rows += [(step, lead, *accuracy.sums(floats, truth)) for lead, floats in self._store.forecasts_of(step)]
-        self._store.add_scores(rows)
-        self._unscored -= due
-
     def accuracy(self) -> accuracy.Accuracy:
         with self._lock:
             with contextlib.suppress(InputError):
                 self.forecast()
-            if self._accuracy is None:
-                stop = (self._progress.clock or 0) + 1
-                rows = self._store.scores(stop - accuracy.PERIOD, stop)
-                self._accuracy = accuracy.judge(rows, self.run.record, self.timeline)
-            return self._accuracy
+            return self._scores.accuracy(self._progress.clock)
 
     def age(self, issue: Issue) -> timedelta:
         """By the wall clock, since the end of the last step at which enough sensors had a usable reading."""

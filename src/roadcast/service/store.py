@@ -10,18 +10,18 @@ from typing import Any
 import numpy as np
 from filelock import FileLock, Timeout
 from numpy.typing import NDArray
-from safetensors.numpy import load, save
 
 from roadcast.core.arrays import Arrays
 from roadcast.core.errors import InputError
+from roadcast.core.progress import with_progress
 from roadcast.evaluation.record import Record
+from roadcast.service.parts import in_parts, joined
 
 FORMAT = 1
 _APPLICATION_ID = int.from_bytes(b"road")
 # `sensor` is a position in the run's sensors, and `channel` in its quantities.
 ROW = np.dtype([("time", "i8"), ("sensor", "i4"), ("channel", "i4"), ("value", "f4")])
 _ROWS_AT_ONCE = 50_000
-_BYTES_AT_ONCE = 2**26
 
 # Sensors go by their ids, and forecasts by their run, so that a refreshed run can take over the file.
 # `whole` marks a reading that came from a file, and is already binned into its step.
@@ -59,6 +59,15 @@ _SETTINGS = """
 PRAGMA fullfsync = ON; PRAGMA synchronous = FULL; PRAGMA journal_mode = WAL; PRAGMA journal_size_limit = 0;
 PRAGMA temp_store = MEMORY;
 """
+
+
+def rows_of(values: NDArray[np.float32], first: int, interval: int) -> NDArray[np.void]:
+    """A `ROW` for each of the `values[step, sensor, channel]` that is not missing. Their first step is at `first`."""
+    steps, sensors, channels = np.nonzero(is_read := ~np.isnan(values))
+    rows = np.empty(len(steps), ROW)
+    rows["time"], rows["value"] = first + steps * interval, values[is_read]
+    rows["sensor"], rows["channel"] = sensors, channels
+    return rows
 
 
 class Store:
@@ -142,7 +151,7 @@ class Store:
         self._write(f"INSERT OR IGNORE INTO readings VALUES (?, ?, ?, {int(binned)}, ?)", rows[~is_null])
 
     def _write(self, statement: str, rows: NDArray[np.void]) -> None:
-        for first in range(0, len(rows), _ROWS_AT_ONCE):
+        for first in with_progress("Storing the readings", range(0, len(rows), _ROWS_AT_ONCE)):
             part = rows[first : first + _ROWS_AT_ONCE]
             columns = [part["time"], self._numbers[part["sensor"]], part["channel"], part["value"]]
             lists = [column.tolist() for column in columns[: statement.count("?")]]
@@ -205,13 +214,12 @@ class Store:
 
     def state(self) -> Arrays:
         """What `set_state` last stored for this run, or nothing."""
-        parts = self._db.execute("SELECT bytes FROM states WHERE run = ? ORDER BY part", (self._run,)).fetchall()
-        return load(b"".join(part for (part,) in parts)) if parts else {}
+        parts = self._db.execute("SELECT bytes FROM states WHERE run = ? ORDER BY part", (self._run,))
+        return joined(part for (part,) in parts)
 
     def set_state(self, arrays: Arrays) -> None:
         """In place of any run's earlier one."""
-        content = memoryview(save({name: np.asarray(array, order="C") for name, array in arrays.items()}))
-        parts = [(self._run, at, content[at : at + _BYTES_AT_ONCE]) for at in range(0, len(content), _BYTES_AT_ONCE)]
+        parts = ((self._run, number, part) for number, part in enumerate(in_parts(arrays)))
         with self._db:
             self._db.execute("DELETE FROM states")
             self._db.executemany("INSERT INTO states VALUES (?, ?, ?)", parts)

@@ -8,6 +8,7 @@ from fastapi import APIRouter, HTTPException, Query, Response
 from prometheus_client import Histogram
 from pydantic import BaseModel, Field
 
+from roadcast.core.sampling import blocks
 from roadcast.io.geojson import Layer
 from roadcast.io.tables.writing import json_lines
 from roadcast.service.issue import Issue
@@ -16,6 +17,7 @@ from roadcast.service.live_map import current
 
 Format = Annotated[Literal["json", "geojson"], Query(alias="format", description="geojson gives a layer for a GIS.")]
 Stale = Annotated[bool, Field(description="By the wall clock, the readings are older than --max-age.")]
+_BYTES_A_ROW = 200
 _NO_FORECAST: dict[int | str, dict[str, Any]] = {409: {"description": "No usable reading yet."}}
 
 
@@ -76,7 +78,7 @@ def routes(live: Live, seconds: Histogram) -> APIRouter:
         headers |= {"X-Known-Inputs": "lacking"} if issue.lacking else {}
         if kind == "geojson":
             return Response(layer().text(table), 200, headers, "application/geo+json")
-        return Response(f"[{','.join(json_lines(table))}]", 200, headers, "application/json")
+        return Response(_json(table), 200, headers, "application/json")
 
     @router.get("/forecast", response_model=list[ForecastRow])
     def get_forecast(
@@ -106,6 +108,14 @@ def routes(live: Live, seconds: Histogram) -> APIRouter:
             return answer(live.alerts(), issue, kind)
 
     return router
+
+
+def _json(table: pd.DataFrame) -> bytes:
+    """A block of rows at a time, as a large network's text takes hundreds of megabytes."""
+    parts = [b"["]
+    for rows in blocks(len(table), _BYTES_A_ROW):
+        parts += [b"," * (rows.start > 0), ",".join(json_lines(table.iloc[rows])).encode()]
+    return b"".join([*parts, b"]"])
 
 
 def _refuse_unknown(kind: str, asked: list[str] | None, known: tuple[str, ...]) -> None:

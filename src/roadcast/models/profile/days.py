@@ -2,15 +2,17 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from roadcast.core.calendar import DAY, DAY_KINDS, KIND_OF_TYPE, MINUTE, MINUTES_A_DAY, day_type
+from roadcast.core.forecast import Forecast
 from roadcast.core.readings import Rows
 from roadcast.core.task import Task
 from roadcast.models.series import Series
@@ -101,13 +103,17 @@ def remembered(counts: Tensor) -> Tensor:
 
 @dataclass(frozen=True, eq=False)
 class Day:
-    """A day that has ended: the `rows` of `series`, and their forecast quantity as `values[slot, node]`."""
+    """A day that has ended: the `rows` of `series`, and their forecast quantity as `values[slot, node]`.
+
+    `issued` holds any forecasts that were made of it from the rows that `end_to_end` names, with those rows.
+    """
 
     series: Series
     rows: Rows
     number: int
     type: int
     values: Tensor
+    issued: Sequence[tuple[Rows, Forecast]] = ()
 
     @property
     def kind(self) -> int:
@@ -117,6 +123,12 @@ class Day:
     def reporting(self) -> Tensor:
         """The sensors that have enough readings to count for this day."""
         return observed(self.values).mean(0) >= LEAST_OF_A_DAY
+
+
+def end_to_end(issues: Rows, series: Series) -> NDArray[np.bool_]:
+    """Which of these windows follow each other from midnight, without overlap."""
+    slots = series.calendar_at(issues + 1)[:, MINUTE].cpu().numpy() // slot_minutes(series.task)
+    return np.asarray(slots % series.task.horizon == 0)
 
 
 def days_between(series: Series, first: int, stop: int) -> Iterator[Day]:
