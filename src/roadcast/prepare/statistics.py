@@ -50,14 +50,19 @@ def positive_quantiles(values: NDArray[np.float32], *shares: float) -> NDArray[n
     return np.where(last >= 0, picked, np.nan).astype(np.float32)
 
 
-def slot_means(values: NDArray[np.float32], slots: NDArray[np.int64], count: int) -> NDArray[np.float32]:
-    """`[slot, column]` means of the observed values in each slot's rows, NaN where there is none."""
+def slot_sums(values: NDArray[np.float32 | np.bool_], slots: NDArray[np.int64], count: int) -> NDArray[np.float32]:
+    """`[slot, column]` sums over each slot's rows."""
     member = sparse.csr_array(
         (np.ones(len(slots), dtype=np.float32), (slots, np.arange(len(slots)))), shape=(count, len(slots))
     )
+    return np.asarray(member @ values.astype(np.float32, copy=False))
+
+
+def slot_means(values: NDArray[np.float32], slots: NDArray[np.int64], count: int) -> NDArray[np.float32]:
+    """`[slot, column]` means of the observed values in each slot's rows, NaN where there is none."""
     seen = ~np.isnan(values)
     with np.errstate(invalid="ignore"):
-        return np.asarray((member @ np.where(seen, values, 0)) / (member @ seen.astype(np.float32)))
+        return slot_sums(np.where(seen, values, 0), slots, count) / slot_sums(seen, slots, count)
 
 
 def departures(readings: Readings, rows: NDArray[np.int64], columns: NDArray[np.int64]) -> NDArray[np.float32]:

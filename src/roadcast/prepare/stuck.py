@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from roadcast.core.arrays import Array
 from roadcast.core.readings import Rows
-from roadcast.prepare.statistics import positive_quantiles, runs, slot_means, steps_in
+from roadcast.prepare.statistics import positive_quantiles, runs, slot_sums, steps_in
 
 _SHORTEST_TIME, _SHORTEST_STEPS = pd.Timedelta(hours=2), 6
 _LONGEST_TIME = pd.Timedelta(hours=18)  # Only a plateau may last longer, and is then never taken for stuck.
@@ -39,15 +39,17 @@ def fit_stuck_limits(
     repeats, known = (before == now) & (now != 0), (before > 0) & ~np.isnan(now)
     plateau = _resting_values(now, repeats, shortest)
     distinct, day = np.unique(days[1:], return_inverse=True)
-    silent = np.isnan(slot_means(np.where(known, now, np.nan), day, len(distinct)))
+    silent = slot_sums(known, day, len(distinct)) == 0
 
     def limit(chosen: NDArray[np.bool_]) -> Rows:
-        daily = slot_means(np.where(known & chosen, repeats, np.float32("nan")), day, len(distinct))
+        repeated, seen = (slot_sums(mask & chosen, day, len(distinct)) for mask in (known & repeats, known))
         # The median over the days, so that being stuck on some of them teaches nothing.
-        chance = positive_quantiles(np.where(silent, 0, np.nan_to_num(daily) + 1e-9), 0.5)[0]
+        chance = positive_quantiles(np.where(silent, 0, repeated / seen.clip(min=1) + 1e-9), 0.5)[0]
         return np.ceil(np.log(_CHANCE) / np.log(np.nan_to_num(chance).clip(1e-12, 0.9999))).astype(np.int64)
 
-    is_coarse = positive_quantiles(abs(now - before), 0)[0] > _COARSE * high
+    change = abs(now - before)
+    moves = (change > 0) & (change < np.inf)
+    is_coarse = moves.any(axis=0) & ~(moves & (change <= _COARSE * high)).any(axis=0)
     is_cap = plateau == high  # Also one that the sensor rests at only on a rare quiet day.
     moving, resting = limit(before != plateau), limit(before == plateau)
     moving = np.where(is_coarse, longest, moving.clip(shortest, longest))
