@@ -11,7 +11,8 @@ from roadcast.core.errors import InputError
 from roadcast.core.forecast import Forecast
 from roadcast.engine.checkpoint import Checkpoint
 from roadcast.engine.loop import TrainingProblem, train
-from roadcast.engine.optimiser import orthogonalised, rate_factor
+from roadcast.engine.optimiser import Optimiser, orthogonalised, rate_factor
+from roadcast.nn.temporal import TemporalConv
 from roadcast.runs.problem import masked_loss
 
 CPU = torch.device("cpu")
@@ -46,6 +47,16 @@ def test_training_stops_early_and_restores_the_best_weights():
     history = train(lesson_of(module, validate), LoopOptions(patience=2), CPU)
     assert (len(history.points), history.best, history.stopped_early) == (4, 1, True)
     assert torch.equal(weights(module), seen[1])
+
+
+def test_muon_moves_a_convolutions_kernel_evenly_in_all_directions():
+    torch.manual_seed(0)
+    layer = TemporalConv(16, 8, 3)
+    before = layer.weight.detach().clone()
+    layer.weight.grad = torch.randn(16, 3, 16) + 1  # One direction stands out.
+    Optimiser(layer, LoopOptions(optimiser="muon")).step(1.0, 0)
+    sizes = torch.linalg.svdvals((layer.weight - before).flatten(1))
+    assert sizes.max() < 2 * sizes.min()
 
 
 def test_plateau_halves_the_rate():

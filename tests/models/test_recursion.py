@@ -4,9 +4,12 @@ import numpy as np
 import pytest
 import torch
 
+from roadcast.config.training import TrainingOptions
+from roadcast.core.forecast import Forecast
 from roadcast.models.forecaster import Setup
 from roadcast.models.registry import model_config
 from roadcast.models.series import Series
+from roadcast.runs.problem import masked_loss
 from tests.made_up import random_graph, readings_of, speeds, task_of
 
 HORIZON = 5
@@ -60,3 +63,8 @@ def test_training_learns_from_the_rollout_and_a_forecast_covers_the_horizon(roll
     learned, forecast = forecaster(inputs).point, forecaster.eval()(inputs).point
     assert forecast.shape[1] == HORIZON
     torch.testing.assert_close(learned, forecast[:, :steps])
+
+
+def test_the_second_step_of_a_rollout_weighs_half_as_much_as_the_first():
+    forecast, truth = Forecast(torch.zeros(1, 2, 1)), torch.tensor([[[3.0], [6.0]]])
+    assert masked_loss(forecast, truth, TrainingOptions(), falling=True) == pytest.approx((3 + 6 / 2) / 1.5)

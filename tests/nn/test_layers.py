@@ -11,6 +11,7 @@ from roadcast.models.registry import model_config
 from roadcast.nn.block import STBlock, normalisation
 from roadcast.nn.kernels import convolve_time
 from roadcast.nn.operator import GraphOperator
+from roadcast.nn.products import Winograd, quickest_product
 from roadcast.nn.spatial import ChebyshevConv, FirstOrderConv, GraphAttention, LearnedAdjacency
 from roadcast.nn.temporal import TemporalConv
 from tests.made_up import one_way_road, random_graph, task_of
@@ -73,11 +74,25 @@ def test_temporal_layer(channels, activation, padding, before, after):
 @pytest.mark.parametrize("gated", [False, True])
 @pytest.mark.parametrize(("width", "dilation"), [(1, 1), (3, 1), (2, 2), (5, 1)])
 def test_the_convolutions_gradient_equals_finite_differences(width, dilation, gated, monkeypatch):
-    monkeypatch.setattr("roadcast.nn.kernels._ROWS_AT_ONCE", 12)  # So that the batch takes uneven parts.
+    monkeypatch.setattr("roadcast.nn.products._ROWS_AT_ONCE", 12)  # So that the batch takes uneven parts.
     x, weight, bias = (torch.randn(shape).double().requires_grad_() for shape in [(2, 5, 3, 2), (4, width, 2), (4,)])
     assert torch.autograd.gradcheck(
         lambda x, *rest: convolve_time(x.transpose(0, 2), *rest, dilation, gated), (x, weight, bias)
     )
+
+
+@pytest.mark.parametrize("width", [3, 4])
+@pytest.mark.parametrize("steps", [3, 4, 5, 9, 14])
+def test_winograds_convolution_and_its_gradient_equal_torchs(width, steps, monkeypatch):
+    shapes = [(2, steps + width - 1, 128, 32), (6, width, 32), (6,)]
+    x, weight, bias = given = [(0.3 * torch.randn(shape)).requires_grad_() for shape in shapes]
+    assert isinstance(quickest_product(x, weight, 1), Winograd)
+    ours = convolve_time(x, weight, bias, gated=True)
+    monkeypatch.setattr("torch.compiler.is_exporting", lambda: True)  # The export takes torch's operators.
+    theirs, gradient = convolve_time(x, weight, bias, gated=True), torch.randn_like(ours)
+    assert_same(ours, plain(theirs))
+    gradients = [torch.autograd.grad(each, given, gradient) for each in (ours, theirs)]
+    torch.testing.assert_close(*gradients, atol=2e-4, rtol=1e-4)
 
 
 @pytest.mark.parametrize("order", [1, 2, 3, 4])

@@ -45,17 +45,22 @@ def orthogonalised(matrices: Tensor) -> Tensor:
     return x
 
 
+def _hidden_matrices(module: nn.Module) -> list[Tensor]:
+    """The weights of linear layers, and of layers that say `is_linear_map`, whose weight is `[out, ...]`."""
+    is_map = (layer for layer in module.modules() if getattr(layer, "is_linear_map", isinstance(layer, nn.Linear)))
+    weights: list[Tensor] = [layer.get_parameter("weight") for layer in is_map]
+    return [weight for weight in weights if min(weight.flatten(1).shape) >= _SMALLEST_HIDDEN_SIDE]
+
+
 class Optimiser:
     """AdamW, or Muon (Jordan et al., 2024) for the hidden layers' matrices and AdamW for the rest."""
 
     def __init__(self, module: nn.Module, options: LoopOptions) -> None:
         self.options = options
         self.parameters = [parameter for parameter in module.parameters() if parameter.requires_grad]
-        layers = [layer for layer in module.modules() if isinstance(layer, nn.Linear) and options.optimiser == "muon"]
         self._by_shape: dict[torch.Size, list[Tensor]] = defaultdict(list)
-        for layer in layers:
-            if min(layer.weight.shape) >= _SMALLEST_HIDDEN_SIDE:
-                self._by_shape[layer.weight.shape].append(layer.weight)
+        for matrix in _hidden_matrices(module) if options.optimiser == "muon" else []:
+            self._by_shape[matrix.shape].append(matrix)
         hidden = {id(weight) for weights in self._by_shape.values() for weight in weights}
         others = [parameter for parameter in self.parameters if id(parameter) not in hidden]
         groups: list[dict[str, Any]] = [
@@ -75,12 +80,13 @@ class Optimiser:
         for group in self._adam.param_groups:
             group["lr"] = rate
         self._adam.step()
-        for (shape, weights), momentum in zip(self._by_shape.items(), self._momenta, strict=True):
+        for weights, momentum in zip(self._by_shape.values(), self._momenta, strict=True):
             gradient = torch.stack([torch.zeros_like(w) if w.grad is None else w.grad for w in weights])
-            updates = orthogonalised(gradient.lerp(momentum.lerp_(gradient, 1 - _MOMENTUM), _MOMENTUM))
+            updates = orthogonalised(gradient.lerp(momentum.lerp_(gradient, 1 - _MOMENTUM), _MOMENTUM).flatten(2))
             for weight, update in zip(weights, updates, strict=True):
                 # The factor gives the update the size of Adam's, so that one learning rate serves both.
-                weight.mul_(1 - rate * self.options.weight_decay).add_(update, alpha=-0.2 * rate * max(shape) ** 0.5)
+                size = 0.2 * rate * max(update.shape) ** 0.5
+                weight.mul_(1 - rate * self.options.weight_decay).add_(update.view_as(weight), alpha=-size)
         share = max(1 - self.options.averaging, 9 / (steps_done + 9))  # Early on, forget the random start quickly.
         for average, parameter in zip(self._averages, self.parameters, strict=False):
             average.lerp_(parameter, share)

@@ -33,7 +33,10 @@ _PADDED = _PUBLISHED | {"padding": "both", "skip": "block"}
 MODELS: dict[str, tuple[type[ModelConfig], dict[str, Any]]] = {
     "mixer": (MixerConfig, {}),
     "stgcn": (STGCNConfig, {}),
-    "stgcn-paper": (STGCNConfig, _PUBLISHED | {"channels": (64, 16, 64), "head": "paper", "recursive": True}),
+    "stgcn-paper": (
+        STGCNConfig,
+        _PUBLISHED | {"channels": (64, 16, 64), "head": "paper", "recursive": True, "rollout": 12},
+    ),
     "stgcn-a": (
         STGCNConfig,
         _PADDED | {"channels": (32, 32, 32), "norm": "none", "laplacian": "binary-looped", "head": "last"},

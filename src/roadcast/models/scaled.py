@@ -87,7 +87,7 @@ class Scaled(Forecaster):
 
     def __init__(self, config: NetworkConfig, setup: Setup) -> None:
         super().__init__()
-        self.config, self.task = config, setup.task
+        self.config, self.task, self.feeds_back = config, setup.task, config.is_recursive()
         self.lags, self.node_axes = last_steps(setup.task.history + REACH), {"centre": (0,), "scale": (0,)}
         self.average = DailyAverage(setup.task, setup.nodes)
         self.centre = nn.Buffer(torch.zeros(setup.nodes, setup.quantities))
@@ -112,7 +112,7 @@ class Scaled(Forecaster):
         if self.training and self.config.training_noise():
             scaled = scaled + self.config.training_noise() * torch.randn_like(scaled)
         x = self._channels(scaled, readings[:, REACH:, :, 0], calendar[:, REACH:])
-        if self.config.is_recursive():
+        if self.feeds_back:
             steps = self.config.learned_steps() if self.training else None
             forecast = self._recurse(x, windows(inputs.future.calendar, self.task.horizon)[:, :steps])
         else:

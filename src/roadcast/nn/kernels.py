@@ -1,7 +1,7 @@
-"""The convolution along time and its gate, with their gradient written out for a CPU.
+"""The convolution along time and its gate, with their gradient written out for training on a CPU.
 
 There, torch finds a convolution's weight gradient at a third of the rate of a matrix product, and computes the gate's
-logistic function a second time. A GPU and the export use torch's own operators.
+logistic function a second time. Forecasts, a GPU and the export use torch's own operators.
 """
 
 from typing import Any
@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-_ROWS_AT_ONCE = 4096  # So that the gradient's temporary matrices stay in the processor's cache.
+from roadcast.nn.products import quickest_product
 
 
 def convolve_time(x: Tensor, weight: Tensor, bias: Tensor, dilation: int = 1, gated: bool = False) -> Tensor:
@@ -20,61 +20,54 @@ def convolve_time(x: Tensor, weight: Tensor, bias: Tensor, dilation: int = 1, ga
     """
     if x.is_cpu and torch.is_grad_enabled() and not torch.compiler.is_exporting():
         return _Convolution.apply(x, weight, bias, dilation, gated)
-    y = _convolved(x, weight, bias, dilation)
+    if weight.shape[1] == 1:
+        y = functional.linear(x, weight[:, 0], bias)
+    else:  # Our layout is an image with its channels last, which the kernels read and write without a copy.
+        kernel = weight[:, :, None].permute(0, 3, 1, 2)
+        y = functional.conv2d(x.permute(0, 3, 1, 2), kernel, bias, dilation=(dilation, 1)).permute(0, 2, 3, 1)
     return functional.glu(y) if gated else y
 
 
-def _convolved(x: Tensor, weight: Tensor, bias: Tensor, dilation: int) -> Tensor:
-    """Our layout is an image with its channels last, which the convolution kernels read and write without a copy."""
-    if weight.shape[1] == 1:
-        return functional.linear(x, weight[:, 0], bias)
-    kernel = weight[:, :, None].permute(0, 3, 1, 2)
-    return functional.conv2d(x.permute(0, 3, 1, 2), kernel, bias, dilation=(dilation, 1)).permute(0, 2, 3, 1)
-
-
-def _through_gate(gradient: Tensor, opening: Tensor, output: Tensor) -> Tensor:
-    """From the gradient of P ⊙ σ(Q) to those of P and Q, side by side. `opening` is σ(Q)."""
-    both = output.new_empty(*output.shape[:-1], 2 * output.shape[-1])
-    d_signal, d_gate = both.chunk(2, dim=-1)
-    torch.mul(gradient, opening, out=d_signal)
-    torch.sub(gradient, d_signal, out=d_gate).mul_(output)  # As P σ (1 − σ) is the output times 1 − σ.
-    return both
-
-
 class _Convolution(torch.autograd.Function):
-    """With the steps that each output reads laid side by side, either gradient is one matrix product."""
+    """Each part of the batch goes through the product and the gate while it is in the processor's cache."""
 
     @staticmethod
     def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor, dilation: int, gated: bool) -> Tensor:
-        ctx.dilation, y = dilation, _convolved(x, weight, bias, dilation)
-        if not gated:
-            ctx.save_for_backward(x, weight)
-            return y
-        signal, gate = y.chunk(2, dim=-1)
-        opening = gate.sigmoid()
-        output = signal * opening
-        ctx.save_for_backward(x, weight, opening, output)
+        ctx.product = product = quickest_product(x, weight, dilation)
+        steps = x.shape[1] - dilation * (weight.shape[1] - 1)
+        output = x.new_empty(len(x), steps, x.shape[2], len(bias) // 2 if gated else len(bias))
+        operands, openings = [product.operand(part) for part in x.split(product.part_size)], []
+        for operand, part in zip(operands, output.split(product.part_size), strict=True):
+            rows = product.output(operand, bias)
+            if gated:
+                signal, gate = rows.chunk(2, dim=1)
+                openings.append(gate.sigmoid())
+                torch.mul(signal, openings[-1], out=part.flatten(0, 2))
+            else:
+                part.copy_(rows.view_as(part))
+        ctx.x_shape, ctx.filters, ctx.parts = x.shape, len(bias), len(operands)
+        ctx.save_for_backward(output if gated else None, *operands, *openings)
         return output
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
-        x, weight, *gate = ctx.saved_tensors
-        (filters, width, channels), (steps, nodes) = weight.shape, gradient.shape[1:3]
-        taps = [slice(j * ctx.dilation, j * ctx.dilation + steps) for j in range(width)]
-        d_x = x.new_empty(x.shape) if ctx.needs_input_grad[0] else None
-        matrix, d_matrix, d_bias = weight.flatten(1), x.new_zeros(width * channels, filters), x.new_zeros(filters)
-        size = max(1, _ROWS_AT_ONCE // (steps * nodes))
-        for start in range(0, len(x), size):
-            part = slice(start, start + size)
-            d_rows = _through_gate(gradient[part], *(each[part] for each in gate)) if gate else gradient[part]
-            d_rows = d_rows.reshape(-1, filters)
-            d_bias += d_rows.sum(0)
-            rows = torch.cat([x[part, tap] for tap in taps], dim=-1) if width > 1 else x[part]
-            d_matrix.addmm_(rows.flatten(0, 2).T, d_rows)
-            if d_x is not None and width == 1:
-                torch.mm(d_rows, matrix, out=d_x[part].flatten(0, 2))
-            elif d_x is not None:
-                d_taps, d_part = (d_rows @ matrix).view(-1, steps, nodes, width, channels), d_x[part].zero_()
-                for tap, d_tap in zip(taps, d_taps.unbind(3), strict=True):
-                    d_part[:, tap].add_(d_tap)
-        return d_x, d_matrix.T.reshape(weight.shape), d_bias, None, None
+        product, (output, *saved) = ctx.product, ctx.saved_tensors
+        d_x = gradient.new_empty(ctx.x_shape) if ctx.needs_input_grad[0] else None
+        d_bias, d_kernel = gradient.new_zeros(ctx.filters), torch.zeros_like(product.kernel)
+        for index, operand in enumerate(saved[: ctx.parts]):
+            part = slice(index * product.part_size, (index + 1) * product.part_size)
+            rows = gradient[part].contiguous().flatten(0, 2)
+            if output is not None:
+                rows = _through_gate(rows, saved[ctx.parts + index], output[part].flatten(0, 2))
+            d_bias += rows.sum(0)
+            product.back(operand, rows, d_kernel, None if d_x is None else d_x[part])
+        return d_x, product.weight_gradient(d_kernel), d_bias, None, None
+
+
+def _through_gate(gradient: Tensor, opening: Tensor, output: Tensor) -> Tensor:
+    """From the gradient of the output P ⊙ σ(Q) to those of P and Q, side by side. `opening` is σ(Q)."""
+    both = output.new_empty(len(output), 2 * output.shape[1])
+    d_signal, d_gate = both.chunk(2, dim=1)
+    torch.mul(gradient, opening, out=d_signal)
+    torch.sub(gradient, d_signal, out=d_gate).mul_(output)  # As P σ (1 − σ) is the output times 1 − σ.
+    return both

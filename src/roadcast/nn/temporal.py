@@ -45,6 +45,8 @@ class TemporalConv(nn.Module):
     R is linear in the input, so it is folded into one tap of the kernel and costs nothing.
     """
 
+    is_linear_map = True  # For the optimiser.
+
     def __init__(
         self,
         c_in: int,

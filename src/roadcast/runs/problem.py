@@ -24,9 +24,13 @@ _QUANTILE_WEIGHT = 0.5
 _STEPS_A_BATCH = 32
 
 
-def masked_loss(forecast: Forecast, truth: Tensor, options: TrainingOptions, level: float = 0.9) -> Tensor:
-    """The mean loss where `truth` is not NaN; 0 if it is all NaN."""
+def masked_loss(
+    forecast: Forecast, truth: Tensor, options: TrainingOptions, level: float = 0.9, falling: bool = False
+) -> Tensor:
+    """The mean loss where `truth` is not NaN; 0 if it is all NaN. With `falling`, step k has the weight 1/k."""
     observed = 1 - truth.isnan().float()
+    if falling:
+        observed = observed / torch.arange(1, truth.shape[-2] + 1, device=truth.device)[:, None]
     point, bounds = forecast.point, [] if forecast.lower is None else [forecast.lower, forecast.upper]
     truth = truth.nan_to_num()
     error = point - truth
@@ -65,7 +69,7 @@ class _Objective(nn.Module):
         if self.stretch > 1:
             truth[torch.from_numpy(~np.isin(issues, self.issues))] = torch.nan
         scaled = forecast.map(lambda part: part.float() / self.unit)
-        return masked_loss(scaled, truth / self.unit, self.options, self.series.task.level)
+        return masked_loss(scaled, truth / self.unit, self.options, self.series.task.level, self.forecaster.feeds_back)
 
     def _some_leads(self, windows: int) -> Rows:
         """`[window, step]`: one from each equal part of the horizon. Fewer windows each get more."""

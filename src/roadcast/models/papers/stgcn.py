@@ -63,7 +63,7 @@ class STGCNConfig(NetworkConfig):
         return self.recursive
 
     def learned_steps(self) -> int:
-        return self.rollout
+        return self.rollout if self.recursive else 1
 
     def training_noise(self) -> float:
         return self.input_noise
@@ -72,13 +72,18 @@ class STGCNConfig(NetworkConfig):
         first, graph, second = self.channels
         links = setup.graph.weights.nnz // setup.nodes + 1
         terms = links if self.graph_layer == "attention" else self.order
-        return self.blocks * setup.task.history * (3 * (first + second) + (terms + 1) * graph)
+        history, fed_back = setup.task.history, min(self.learned_steps(), setup.task.horizon) - 1
+        steps = history + fed_back * (2 if self.shares_windows() else history)
+        return self.blocks * steps * (3 * (first + second) + (terms + 1) * graph)
 
     def budget(self) -> Budget:
+        if self.learned_steps() > 1:  # A window costs several times as much, and teaches as much more.
+            return Budget(batch=1400, total=2_800_000 if self.shares_windows() else 1_200_000, epochs=50)
         return Budget(batch=7000, total=20_000_000 if self.shares_windows() else 4_000_000, epochs=50)
 
     def training_defaults(self) -> dict[str, Any]:
-        return {"learning_rate": 0.01, "optimiser": "muon", "stretch": 4 if self.shares_windows() else 1}
+        stretch = 4 if self.shares_windows() and self.learned_steps() == 1 else 1  # Fed-back steps share nothing.
+        return {"learning_rate": 0.01, "optimiser": "muon", "stretch": stretch}
 
     def reads_graph(self) -> bool:
         return self.order > 1 if self.graph_layer == "chebyshev" else self.graph_layer != "learned"
