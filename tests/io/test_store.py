@@ -119,6 +119,8 @@ CASES = {
             date=lambda rows: rows["time"].dt.date, time=lambda rows: rows["time"].dt.time
         )
     },
+    "long with an empty column": {"shape": lambda frame: long(frame).assign(note=None)},
+    "long with periods": {"shape": lambda frame: long(frame.to_period("30min"))},
     "a repeated hour": {"shape": long, "options": {"timezone": "Europe/Berlin"}},
     "binned": {"shape": long, "options": {"interval": "1h"}},
     "lanes": {"shape": lanes, "options": {"sensor_column": "sensor"}},

@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from filelock import FileLock, Timeout
+from filelock import AcquireReturnProxy, FileLock, Timeout
 from numpy.typing import NDArray
 
 from roadcast.core import disk
@@ -95,7 +95,7 @@ def _opened(path: Path) -> Entry | None:
     return None
 
 
-def _turn_in(folder: Path) -> Any:
+def _turn_in(folder: Path) -> AcquireReturnProxy:
     """The system frees the lock of a process that is killed."""
     lock = FileLock(folder / "writing.lock")
     try:

@@ -38,7 +38,7 @@ def parquet_frame(path: Path) -> pd.DataFrame:
         has_plain_names = len(types) == width and len(saved.get("column_indexes", [])) < 2
         if has_plain_names and rows and width > _MANY_COLUMNS:
             return _wide(file, {name: kind for name, kind in types.items() if name not in index})
-        if has_plain_names and disk.is_large(8 * rows * width) and not any(map(pa.types.is_nested, types.values())):
+        if has_plain_names and disk.is_large(8 * rows * width) and all(map(_is_plain, types.values())):
             return _long(path, types, index)
         return _whole(file)
 
@@ -46,6 +46,10 @@ def parquet_frame(path: Path) -> pd.DataFrame:
 def _whole(file: ParquetFile, columns: list[str] | None = None) -> pd.DataFrame:
     table = file.read(columns, use_threads=False, use_pandas_metadata=True)
     return table.to_pandas(split_blocks=True, self_destruct=True)
+
+
+def _is_plain(kind: pa.DataType) -> bool:
+    return not (pa.types.is_nested(kind) or isinstance(kind, pa.BaseExtensionType))
 
 
 def _is_number(kind: pa.DataType) -> bool:
@@ -104,7 +108,7 @@ def _column(file: ParquetFile, name: str, kind: pa.DataType) -> Any:
 
 def _codes(cells: pa.Array, labels: pd.Index) -> tuple[NDArray[np.int32], pd.Index]:
     """Each cell's place among the labels, or -1 if it is empty; and the labels, with any new ones."""
-    coded = pc.dictionary_encode(cells)
+    coded = pc.dictionary_encode(cells.cast(pa.string()) if pa.types.is_null(cells.type) else cells)
     own = pd.Index(coded.dictionary.to_pandas())
     labels = labels.append(own[labels.get_indexer(own) < 0]) if len(labels) else own
     places = np.append(labels.get_indexer(own), -1).astype(np.int32)
