@@ -17,7 +17,7 @@ from roadcast.models.series import MAX_STRETCH
 
 MAX_WEIGHTS = 100_000_000
 MAX_STEP_BYTES = 16e9  # On a GPU, the limit is its memory.
-_PROFILE_TABLES = 40  # Daily profiles grow with the readings and not with a setting, so they are allowed on top.
+_PROFILE_TABLES = 60  # Daily profiles grow with the readings and not with a setting, so they are allowed on top.
 _FACTORIES = (torch.empty, torch.zeros, torch.ones, torch.rand, torch.randn)
 
 
