@@ -6,7 +6,7 @@ import torch
 
 from roadcast.core.calendar import DAY
 from roadcast.models.profile.level_shift import LevelShift, day_levels, still_shown
-from roadcast.models.profile.statistics import TYPICAL
+from roadcast.models.profile.statistics import MEDIAN, TYPICAL
 from roadcast.models.profile.usual import UsualProfile
 from roadcast.models.series import Series
 from tests.made_up import readings_of, task_of
@@ -49,6 +49,17 @@ def test_a_training_windows_targets_are_not_in_its_profile(horizon, issue):
     changed[issue + 1 : issue + 1 + horizon] += 100
     assert torch.equal(profile_seen(values, training=True), profile_seen(changed, training=True))
     assert not torch.equal(profile_seen(values, training=False), profile_seen(changed, training=False))
+
+
+@pytest.mark.parametrize("count", [3, 8, 11, 40])
+def test_the_median_is_that_of_the_working_days_with_a_reading(count):
+    days = np.random.default_rng(count).uniform(20, 200, (count, SLOTS, 2))
+    days[1:][days[1:] < 60] = np.nan
+    series = Series(readings_of(days.reshape(-1, 2)), task_of(3, 2))
+    profile = UsualProfile(series.task, 2)
+    profile.fit(series)
+    expected = np.nanmedian(days[np.arange(count) % 7 < 5], axis=0)
+    np.testing.assert_allclose(profile.usual(series.calendar[:SLOTS], MEDIAN), expected, rtol=1e-6)
 
 
 def test_days_without_chance_are_kept_as_they_are():

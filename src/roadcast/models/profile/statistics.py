@@ -5,6 +5,7 @@ Its curves are the median, mean and spread of each kind of day, and then the typ
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from roadcast.core.calendar import DAY_KINDS, DAY_TYPES, KIND_OF_TYPE, MINUTES_A_DAY
@@ -24,6 +25,7 @@ KIND_OF_CURVE = [curve // TYPICAL for curve in range(_KIND_CURVES)] + list(KIND_
 _FEWEST_DAYS_OF_A_KIND = 2
 _ODD_SPREADS = 2.0  # In the typical day, a reading counts as if it lay at most this far from the usual.
 _SMOOTHING_MINUTES, _SPREAD_MINUTES = 7, 90  # To each side.
+_MOST_SWAPPED_DAYS = 24
 _FIRST_SPREAD = 0.1  # Of a sensor's first reading.
 _WEEKDAY_RATE = 0.06  # How much further a day moves its own weekday than the others of its kind.
 _MEDIAN_GAIN = 1.5  # A median that moves by clipped steps needs longer ones to keep up with a mean.
@@ -112,6 +114,19 @@ def _smoothed(curves: Tensor, reach: int) -> Tensor:
 
 def _median(days: Tensor, counts: Tensor) -> Tensor:
     """Over the first axis, which holds `counts` values beside NaN; halfway between the middle two of an even count."""
-    ordered = torch.from_numpy(np.sort(days.numpy(), axis=0))  # Many times quicker than torch's. NaN goes last.
+    ordered = torch.from_numpy(_sorted(days.numpy()))
     count = counts.long()[None]
     return (ordered.gather(0, (count - 1).clamp_(min=0) >> 1) + ordered.gather(0, count >> 1))[0] / 2
+
+
+def _sorted(days: NDArray[np.float32]) -> NDArray[np.float32]:
+    """Along the first axis, with NaN last. A few days are sorted quickest by swapping neighbours in every cell."""
+    if len(days) > _MOST_SWAPPED_DAYS:
+        return np.sort(days, axis=0)
+    ordered = days.copy()
+    for turn in range(len(days)):
+        earlier, later = ordered[turn % 2 : -1 : 2], ordered[turn % 2 + 1 :: 2]
+        lower = np.fmin(earlier, later)
+        np.maximum(earlier, later, out=later)
+        earlier[:] = lower
+    return ordered
