@@ -136,6 +136,7 @@ class Conformal(Forecaster, Rolling):
             live = truth + _blank(recent.isnan().all(1, keepdim=True))
             outputs.append(output.map(lambda part: part[..., sample]))
             readings.append([part[..., sample] for part in (truth, live, thresholds.congested(live), recent[:, :1])])
+        del replay  # It holds a copy of the profiles.
         truth, live, jammed, last = (torch.cat(parts) for parts in zip(*readings, strict=True))
         overall = (totals[0].sum() / totals[1].sum()).nan_to_num().clamp(min=1e-6)
         self.typical_error.copy_((totals[0] / totals[1]).nan_to_num(float(overall)) + 0.05 * overall)

@@ -30,7 +30,8 @@ class DailyAverage(Rolling):
 
     def fold(self, day: Day) -> None:
         # A sensor's first reading at a time of day stands for every kind of day.
-        table = torch.where((self.counts.amax(0) == 0) & ~day.values.isnan(), day.values, self.table)
+        is_first = (self.counts.amax(0) == 0) & ~day.values.isnan()
+        table = torch.where(is_first, day.values, self.table) if is_first.any() else self.table.clone()
         self.counts = counted(self.counts, day)
         table[day.kind] += (day.values - table[day.kind]).nan_to_num() / self.counts[day.kind].clamp(min=1)
         self.table = table

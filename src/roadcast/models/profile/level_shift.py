@@ -35,7 +35,7 @@ class LevelShift(nn.Module):
             functional.pad(each.to(self.latest.device), (0, 0, _REMEMBERED_DAYS, 0)).unfold(0, _REMEMBERED_DAYS, 1)
             for each in (levels, weights)
         ]
-        shifts = _shift_of(*remembered)
+        shifts = torch.stack([_shift_of(*day) for day in zip(*remembered, strict=True)])
         self.past, self.latest = shifts[:-1], shifts[-1].clone()
         self.levels, self.weights = (each[-1].T.contiguous() for each in remembered)
         self.next_day = self.next_day.new_tensor(first_day + len(levels))

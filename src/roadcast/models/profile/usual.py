@@ -1,6 +1,7 @@
 """What is usual for each sensor, by time of day and kind of day."""
 
 import math
+from dataclasses import replace
 from datetime import timedelta
 
 import torch
@@ -8,6 +9,7 @@ from torch import Tensor, nn
 
 from roadcast.core.calendar import DAY_KINDS, MINUTE, day_type
 from roadcast.core.progress import with_progress
+from roadcast.core.sampling import tiles
 from roadcast.core.task import Task
 from roadcast.models.profile.days import Day, Days, Rolling, counted, days_between, slot_count, slot_minutes
 from roadcast.models.profile.level_shift import LevelShift, day_levels
@@ -132,13 +134,16 @@ class UsualProfile(Rolling):
         before = self.typical
         is_measured = (self.counts.sum(0, dtype=torch.uint8).amax(0) > _WEEK) & (len(day.values) >= _FEWEST_SHIFT_SLOTS)
         self.counts = counted(self.counts, day)
-        self.table = self.table.clone()
-        move_on(self.table, self.counts, day, self.denoise)
-        level, volume = day_levels(day.values[None], before[day.type][None])
+        self.table, parts = self.table.clone(), []
+        for nodes in tiles(day.values.shape[1], len(day.values)):
+            values = day.values[:, nodes].contiguous()
+            move_on(self.table[..., nodes], self.counts[..., nodes], replace(day, values=values), self.denoise)
+            parts.append(torch.cat(day_levels(values[None], before[day.type, None, :, nodes])))
+        level, volume = torch.cat(parts, dim=1)
         totals, new_totals = before.sum(1), self.typical.sum(1)
-        weight = is_measured * volume[0] / totals.amax(0).clamp(min=1e-6)
+        weight = is_measured * volume / totals.amax(0).clamp(min=1e-6)
         growth = (new_totals.sum(0) + 1e-6) / (totals.sum(0) + 1e-6)
-        self.level_shift.add(day.number, level[0], weight, growth)
+        self.level_shift.add(day.number, level, weight, growth)
 
     @property
     def tells_weekdays_apart(self) -> bool:
