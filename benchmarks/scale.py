@@ -4,6 +4,9 @@ Each case is the real command in its own process on one thread, from reading the
 8,600 sensors stand at real places, and larger networks on made-up roads. It needs Linux.
 """
 
+import os
+import resource
+import sys
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
@@ -35,7 +38,8 @@ CASES = {
 }
 SERVED_STEPS = 3
 COLUMNS = ["Code", "Sensors", "Days", "Options", "Train, CPU s", "Train, s", "Train, GiB", "Run, MB", "Load, CPU s"]
-COLUMNS += ["Forecast, CPU s", "With a day to take in", "Served step, CPU s", "Step that ends a day", "Service, GiB"]
+COLUMNS += ["Forecast, CPU s", "With a day to take in", "Forecasts, GiB"]
+COLUMNS += ["Served step, CPU s", "Step that ends a day", "Service, GiB"]
 
 
 def simulated_speeds(sensors, days, rng):
@@ -72,7 +76,7 @@ def time_forecasts(folder):
         forecast = run.forecast(latest)
         seconds.append(time.process_time() - started)
         assert forecast["forecast"].count() == later.shape[1] * run.record.task.horizon
-    return seconds
+    return [*seconds, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20]
 
 
 def time_service(folder):
@@ -89,19 +93,21 @@ def apart(function, *arguments):
         return pool.submit(function, *arguments).result()
 
 
-def run_case(name, real_places, with_released):
+def run_case(name, real_places, folder, released):
+    """`released` is the source of the earlier code, or None."""
     count, days, options = CASES[name]
-    with tempfile.TemporaryDirectory() as temporary, source_of() if with_released else nullcontext() as released:
-        folder = Path(temporary)
-        apart(write_inputs, count, days, real_places, folder)
-        command = ["train", folder / "readings.parquet", "--sensors", folder / "places.csv", *options, "--out"]
-        for code, source, run in [(RELEASED, released, folder / "released"), ("present", PRESENT, folder / "run")]:
-            if source:
-                cost, size = measure(*command, run, source=source), sum(path.stat().st_size for path in run.iterdir())
-                cells = [code, f"{count:,}", str(days), f"`{' '.join(options)}`", f"{cost.cpu_seconds:.0f}"]
-                cells += [f"{cost.seconds:.0f}", f"{cost.resident_gib:.2f}", f"{size / 1e6:,.0f}"]
-                in_use = [*apart(time_forecasts, folder), *apart(time_service, folder)] if source == PRESENT else []
-                print(row(cells + [f"{figure:.2f}" for figure in in_use]), flush=True)
+    folder.mkdir(parents=True)
+    os.environ["ROADCAST_CACHE"] = str(folder / "cache")  # A large file is read afresh.
+    apart(write_inputs, count, days, real_places, folder)
+    command = ["train", folder / "readings.parquet", "--sensors", folder / "places.csv", *options, "--out"]
+    for code, source, run in [(RELEASED, released, folder / "released"), ("present", PRESENT, folder / "run")]:
+        if source:
+            cost, size = measure(*command, run, source=source), sum(path.stat().st_size for path in run.iterdir())
+            cells = [code, f"{count:,}", str(days), f"`{' '.join(options)}`", f"{cost.cpu_seconds:.0f}"]
+            cells += [f"{cost.seconds:.0f}", f"{cost.resident_gib:.2f}", f"{size / 1e6:,.0f}"]
+            print(cost, file=sys.stderr)
+            in_use = [*apart(time_forecasts, folder), *apart(time_service, folder)] if source == PRESENT else []
+            print(row(cells + [f"{figure:.2f}" for figure in in_use]), flush=True)
 
 
 def row(cells):
@@ -112,10 +118,12 @@ def main():
     arguments = parser(__doc__)
     arguments.add_argument("cases", nargs="*", default=list(CASES), help=f"Some of {', '.join(CASES)}.")
     arguments.add_argument("--released", action="store_true", help=f"Train with the code of {RELEASED} too.")
+    arguments.add_argument("--keep", type=Path, help="A folder in which to leave the readings and the runs.")
     options = arguments.parse_args()
     print(hardware(), row(COLUMNS), row(["---"] * len(COLUMNS)), sep="\n", flush=True)
-    for name in options.cases:
-        run_case(name, options.data / "largest-sensors/ca_meta.csv", options.released)
+    with tempfile.TemporaryDirectory() as folder, source_of() if options.released else nullcontext() as released:
+        for name in options.cases:
+            run_case(name, options.data / "largest-sensors/ca_meta.csv", Path(options.keep or folder) / name, released)
 
 
 if __name__ == "__main__":
