@@ -140,12 +140,13 @@ def test_level_shift_fades_in_use_and_comes_from_earlier_days_in_training():
 def test_a_large_network_learns_its_later_days_from_tables_that_have_seen_none_of_them(monkeypatch, most_precise):
     monkeypatch.setattr("roadcast.models.profile.usual._HELD_OUT_VALUES", 1)
     monkeypatch.setattr("roadcast.models.profile.usual._MOST_PRECISE_VALUES", most_precise)
+    monkeypatch.setattr("roadcast.core.disk.LARGE_BYTES", most_precise)  # And on disk, or not.
     days = np.tile(PEAK, (16, 1, 2))
     days[10:] *= 2
     series = Series(readings_of(days.reshape(-1, 2)), task_of(3, 2))
     updated, refitted = UsualProfile(series.task, 2), UsualProfile(series.task, 2)
     updated.fit(series.until(10 * SLOTS))
-    updated.update(series)
+    updated.eval().update(series)
     refitted.fit(series)
     assert all(torch.equal(each, refitted.state_dict()[name]) for name, each in updated.state_dict().items())
     later = series.calendar[10 * SLOTS :].view(6, SLOTS, -1)

@@ -86,6 +86,12 @@ def is_on_disk(array: object) -> bool:
     return is_on_disk(array.base) if isinstance(array, np.ndarray) else isinstance(array, mmap.mmap)
 
 
+def unload(array: NDArray[Any]) -> None:
+    """Give back the memory of an array from `empty` that will not be read for a while. Its values stay on disk."""
+    if isinstance(array.base, mmap.mmap) and hasattr(mmap, "MADV_DONTNEED"):
+        array.base.madvise(mmap.MADV_DONTNEED)
+
+
 class Spill:
     """For arrays that are large only together. They share files, because a process may keep few files open."""
 

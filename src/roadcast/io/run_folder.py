@@ -12,7 +12,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from safetensors.numpy import load_file, save
+from safetensors import SafetensorError
+from safetensors.numpy import load_file, save_file
 
 from roadcast.core.arrays import Arrays
 from roadcast.core.errors import InputError
@@ -61,26 +62,19 @@ def write_folder(
     """Write a run of this `kind`, and then its `report`. Other files in a run that is overwritten are kept."""
     check_destination(folder, overwrite)
     folder = folder.resolve()
-    tensors = save({name: np.asarray(array, order="C") for name, array in arrays.items()})
-    manifest = {"format": FORMAT, "kind": kind, "tensors_sha256": hashlib.sha256(tensors).hexdigest(), **record}
-    text = json.dumps(manifest, indent=1, ensure_ascii=False, allow_nan=False)
     token = secrets.token_hex(4)
     draft, old = (folder.with_name(f"{folder.name}.{state}-{token}") for state in ("draft", "old"))
     try:
         draft.mkdir(parents=True)
-        for name, content in {TENSORS: tensors, MANIFEST: text.encode()}.items():
-            with (draft / name).open("wb") as file:
-                file.write(content)
-                file.flush()
-                os.fsync(file.fileno())
+        _write_files(draft, {"format": FORMAT, "kind": kind}, record, arrays)
         if folder.exists():
             folder.rename(old)
         draft.rename(folder)
-    except OSError as error:
+    except (OSError, SafetensorError) as error:
         if old.exists():
             old.rename(folder)
         raise InputError(
-            f"Cannot write the run {folder}: {error.strerror}.",
+            f"Cannot write the run {folder}: {getattr(error, 'strerror', error)}.",
             hint="Make room, and repeat the command with --resume to keep the training that was done.",
         ) from None
     finally:
@@ -95,6 +89,22 @@ def write_folder(
             page.write_text(report(), encoding="utf-8")
     except Exception as error:  # Whatever stops the drawing, the model is safe by now.
         log.warning("The run is saved, but its report could not be written: %s", error)
+
+
+def _write_files(folder: Path, heading: Mapping[str, Any], record: Mapping[str, Any], arrays: Arrays) -> None:
+    """The arrays go straight to the file, as a large network's take gigabytes."""
+    save_file({name: np.asarray(array, order="C") for name, array in arrays.items()}, folder / TENSORS)
+    manifest = {**heading, "tensors_sha256": _digest(folder / TENSORS), **record}
+    (folder / MANIFEST).write_bytes(json.dumps(manifest, indent=1, ensure_ascii=False, allow_nan=False).encode())
+    shutil.copymode(folder / MANIFEST, folder / TENSORS)  # Safetensors may let only its owner read a file.
+    for name in (TENSORS, MANIFEST):
+        with (folder / name).open("r+b") as file:
+            os.fsync(file.fileno())
+
+
+def _digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def read_folder(folder: Path, kind: str) -> tuple[dict[str, Any], Arrays]:
@@ -137,9 +147,8 @@ def _read_once(folder: Path, kind: str) -> tuple[dict[str, Any], Arrays]:
         raise InputError(f"{folder} holds a run of kind '{its_kind}', not '{kind}'.", "Give another run folder.")
     if not (folder / TENSORS).is_file():
         raise damaged(folder, f"{TENSORS} is missing")
-    with (folder / TENSORS).open("rb") as file:
-        if hashlib.file_digest(file, "sha256").hexdigest() != digest:
-            raise damaged(folder, f"{TENSORS} is not the file that was saved")
+    if _digest(folder / TENSORS) != digest:
+        raise damaged(folder, f"{TENSORS} is not the file that was saved")
     try:
         return upgraded(version, kind, manifest, load_file(folder / TENSORS))
     except (KeyError, IndexError, TypeError, AttributeError, ValueError):

@@ -54,8 +54,8 @@ def fit(
     history = stages.learn(training, known, checkpoint, observer)
     validation = stages.calibrate(known, truth.until(split.cuts.test))
     chosen = stages.choose(validation)
-    outlook, validation_truth = stages.outlooks.outlook(chosen), truth.readings.rows(0, split.cuts.test)
-    room = ControlRoom.fit(own_routes, outlook, validation_truth, stages.thresholds, dataset.task.level)
+    scored_on, level = truth.readings.rows(0, split.cuts.test), dataset.task.level
+    room = ControlRoom.fit(own_routes, stages.outlooks.outlook(chosen), scored_on, stages.thresholds, level)
     collector = SampleCollector(whole, stages.test_issues if len(split.test) else split.validation, stages.name, chosen)
     if not len(split.test):
         collector.watch(stages.forecasters)  # The final pass would flatter these days.

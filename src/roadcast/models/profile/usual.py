@@ -3,10 +3,13 @@
 import math
 from dataclasses import replace
 from datetime import timedelta
+from typing import Self
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
+from roadcast.core import disk
 from roadcast.core.calendar import DAY_KINDS, MINUTE, day_type
 from roadcast.core.progress import with_progress
 from roadcast.core.sampling import tiles
@@ -48,6 +51,7 @@ class UsualProfile(Rolling):
         self.counts: Tensor = nn.Buffer(torch.zeros(DAY_KINDS, slot_count(task), nodes, dtype=torch.uint8))
         self.held_out: Tensor = nn.Buffer(torch.zeros(0), persistent=False)
         self.table_of_day: Tensor = nn.Buffer(torch.zeros(0, dtype=torch.int64), persistent=False)
+        self._held_out_bytes = np.empty(0, np.uint8)
         self.first_day = self.day_count = 0
         self.has_rolled = False
         self.level_shift = LevelShift(nodes)
@@ -100,11 +104,25 @@ class UsualProfile(Rolling):
         is_long = series.task.horizon * series.task.interval > timedelta(days=1)
         fold_of_day = place * folds // max(1, count) if is_long else place % folds
         hidden = [self._touched(has_readings & (fold_of_day == fold), series.task) for fold in range(folds)]
-        is_precise = (folds + snapshots) * self.table.numel() <= _MOST_PRECISE_VALUES
-        dtype = torch.float32 if is_precise else torch.bfloat16
-        self.held_out = self.table.new_empty(folds + snapshots, *self.table.shape, dtype=dtype)
+        self._make_room(folds + snapshots)
         self.table_of_day = fold_of_day.to(self.table.device)
         self._fill_tables(days, hidden)
+
+    def _make_room(self, tables: int) -> None:
+        """For so many held-out tables: on disk if they are large."""
+        shape = tables, *self.table.shape
+        dtype = torch.float32 if math.prod(shape) <= _MOST_PRECISE_VALUES else torch.bfloat16
+        if self.table.is_cpu:
+            self._held_out_bytes = disk.empty((math.prod(shape) * dtype.itemsize,), np.uint8)
+            self.held_out = torch.from_numpy(self._held_out_bytes).view(dtype).view(shape)
+        else:
+            self.held_out = self.table.new_empty(shape, dtype=dtype)
+
+    def train(self, mode: bool = True) -> Self:
+        """Only training reads the held-out tables, so scoring may have their memory."""
+        if not mode:
+            disk.unload(self._held_out_bytes)
+        return super().train(mode)
 
     def _fill_tables(self, days: Days, hidden: list[Tensor]) -> None:
         """The table, and a held-out one without each fold's `hidden[day, slot]` cells."""
@@ -114,6 +132,7 @@ class UsualProfile(Rolling):
             self.table[..., nodes], self.counts[..., nodes] = table_of(cube, days, self.denoise), days.counts(cube)
             for fold, blank in enumerate(blanks):
                 self.held_out[fold, ..., nodes] = table_of(cube + blank, days, self.denoise)
+        disk.unload(self._held_out_bytes)
         self.measure_level_shift(days.series, torch.tensor(self.tells_weekdays_apart))
 
     def _roll(self, series: Series, snapshots: range) -> None:
@@ -166,7 +185,7 @@ class UsualProfile(Rolling):
 
     def release(self) -> None:
         """Free the tables that only training needs."""
-        self.held_out = self.table.new_zeros(0)
+        self.held_out, self._held_out_bytes = self.table.new_zeros(0), np.empty(0, np.uint8)
 
     def _fold_count(self, days: int, snapshots: int) -> int:
         most = min(max(_FEWEST_FOLDS, _HELD_OUT_VALUES // self.table.numel() - snapshots), 32 if days <= 32 else 16)
