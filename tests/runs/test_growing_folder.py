@@ -118,6 +118,26 @@ def test_a_sensor_that_an_update_adds_catches_up_on_its_old_days(run, readings, 
     assert reads == [2]
 
 
+def test_an_update_finds_a_dropped_sensor_that_only_old_files_have(readings, tmp_path):
+    folder, out = tmp_path / "feed", tmp_path / "run"
+    write(folder, readings.assign(brief=readings.s1[:3]), 0, TRAINED)
+    run = roadcast.train(folder, model="last-value", history=3, horizon=3, max_missing=0.5, out=out)
+    assert "brief" not in run.record.sensors
+    assert "brief" in roadcast.update(out, folder).record.sensors
+
+
+def test_a_file_for_each_step_as_the_clocks_go_back(readings, tmp_path, reads):
+    times = pd.date_range("2024-10-18", periods=len(readings), freq="h", tz="Europe/Berlin")
+    table, folder = readings.set_axis(times), tmp_path / "feed"
+    run = roadcast.train(table[: 7 * 24], model="historical-average", history=3, horizon=3)
+    folder.mkdir()
+    for row in range(9 * 24 - 3, 11 * 24 + 3):
+        table[row : row + 1].rename_axis("time").to_csv(folder / f"{row}.csv")
+        if row in (9 * 24 + 2, 9 * 24 + 3, 11 * 24, 11 * 24 + 2):
+            assert_as_from_everything(run, folder)
+    assert reads == [6, 1 + 3, 45 + 3, 2 + 3]
+
+
 def test_a_correction_of_the_same_size_and_time_counts(run, folder, reads, monkeypatch):
     monkeypatch.setattr(marks, "_COARSEST_CLOCK", 0)
     before, path = run.forecast(folder), path_of(folder, TRAINED + 24)

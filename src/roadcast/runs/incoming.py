@@ -133,9 +133,9 @@ def remember(folder: Folder, marks: dict[bytes, Mark], read: ReadResult, run_id:
 
 
 def move_on(earlier: Feed, run_id: str, state: State) -> None:
-    """After an update, let go of the readings that it took in. A run that got new sensors starts a new memo."""
+    """After an update, let go of the readings that it took in. One that read all may have added sensors."""
     with suppress(*_CACHE_FAILURES), _feed_of(earlier.folder, earlier.options, run_id, state) as feed:
-        if feed.sensors != earlier.sensors:
+        if earlier.has_read_all:
             feed.start_from(earlier.whole(), earlier.marks, _keep_from(feed, state))
         elif feed.memo.summary():
             feed.forget_before(_keep_from(feed, state))

@@ -51,6 +51,10 @@ class Feed:
         assert summary, "The feed has not been caught up with."
         return summary
 
+    @property
+    def has_read_all(self) -> bool:
+        return self._whole is not None
+
     def step_at(self, time: pd.Timestamp) -> int:
         return (time.value // 1_000_000 - self.schema.phase_ms) // self._interval
 
@@ -81,7 +85,8 @@ class Feed:
         self.memo.put_steps(self._steps(read, steps_in(self.memo.spans()[1].clip(first, last))), keep_from)
         summary = Summary(
             reading=read.schema,
-            has_other_sensors=self._has_other_sensors(read),
+            # Training gives no readings for the sensors that it dropped, so they may have some.
+            has_other_sensors=self._has_other_sensors(read) or len(read.schema.sensors) > len(read.readings.sensors),
             first=first,
             last=last,
             kept_from=keep_from,

@@ -54,4 +54,4 @@ def _mark(path: Path, earlier: Mark | None, settled: int) -> Mark:
         source = located(path)
         with source.open("rb") if isinstance(source, Path) else source as file:
             digest = hashlib.file_digest(file, "sha256").digest()
-    return Mark(status if stat.st_ctime_ns < settled else "", digest)
+    return Mark(status if max(stat.st_mtime_ns, stat.st_ctime_ns) < settled else "", digest)
