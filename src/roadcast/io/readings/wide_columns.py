@@ -17,7 +17,8 @@ _MOST_JUDGED = 60
 
 def kept_columns(table: Table, numeric: list[int], context: ReadContext) -> list[int]:
     """Those of `--keep-column`, or none."""
-    kept = [p for p in numeric if table.names[p] and matches_any(table.names[p], context.names.keep_column)]
+    patterns = context.names.keep_column
+    kept = [p for p in numeric if patterns and table.names[p] and matches_any(table.names[p], patterns)]
     for pattern in context.options.keep_column:
         if not (kept and context.several_files) and not any(matches_any(table.names[p], [pattern]) for p in kept):
             raise InputError(
