@@ -5,22 +5,24 @@ from typing import Literal
 import torch
 from torch import Tensor
 
+from roadcast.core.sampling import tiles
+
 Scaling = Literal["z-score", "z-score-per-sensor", "min-max"]
-_CHUNK_VALUES = 4_000_000
 
 
 def fit_scaling(values: Tensor, scaling: Scaling) -> tuple[Tensor, Tensor]:
     """The centre and scale `[node, quantity]` of `[time, node, quantity]`, from observed values alone."""
     count, total, squares = torch.zeros(3, *values.shape[1:], dtype=torch.float64)
     low, high = torch.full(values.shape[2:], torch.inf), torch.full(values.shape[2:], -torch.inf)
-    for chunk in values.split(max(1, _CHUNK_VALUES // values[0].numel())):
-        chunk = chunk.cpu()
+    for rows in tiles(len(values), values[0].numel(), at_least=16):
+        chunk = values[rows].cpu()
         known = chunk.nan_to_num().double()
-        count += (~chunk.isnan()).sum(0)
+        count += torch.eq(chunk, chunk, out=torch.empty_like(chunk)).sum(0)  # Quicker than a mask of NaN.
         total += known.sum(0)
-        squares += known.square().sum(0)
-        low = torch.minimum(low, chunk.nan_to_num(torch.inf).amin((0, 1)))
-        high = torch.maximum(high, chunk.nan_to_num(-torch.inf).amax((0, 1)))
+        squares += known.square_().sum(0)
+        if scaling == "min-max":
+            low = torch.minimum(low, chunk.nan_to_num(torch.inf).amin((0, 1)))
+            high = torch.maximum(high, chunk.nan_to_num(-torch.inf).amax((0, 1)))
     centre = (total.sum(0) / count.sum(0)).nan_to_num()
     scale = (squares.sum(0) / count.sum(0) - centre.square()).clamp(min=0).sqrt()
     if scaling == "min-max":

@@ -171,9 +171,10 @@ class UsualProfile(Rolling):
     def measure_level_shift(self, series: Series, sensors: Tensor) -> None:
         """Measure it for the `sensors` that are True, against the table as it now stands. The others get none."""
         days, typical = Days(series), self.typical.cpu()
-        chunks = with_progress("Measuring the sensors' recent levels", days.chunks)
-        parts = [day_levels(days.cube(nodes), typical[..., nodes].index_select(0, days.types)) for nodes in chunks]
-        levels, volumes = (torch.cat(part, dim=1) for part in zip(*parts, strict=True))
+        levels, volumes = torch.empty(2, days.count, typical.shape[-1])
+        for nodes in with_progress("Measuring the sensors' recent levels", days.chunks):
+            expected = typical[..., nodes].index_select(0, days.types)
+            levels[:, nodes], volumes[:, nodes] = day_levels(days.cube(nodes), expected)
         weights = volumes / volumes.amax(0).clamp(min=1e-6) * sensors * (days.slots >= _FEWEST_SHIFT_SLOTS)
         self.level_shift.set(levels, weights, days.first, is_kept_current=not series.frozen)
 
