@@ -4,10 +4,11 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
+from torch.optim.adamw import adamw
 
 from roadcast.config.training import LoopOptions
 
@@ -53,21 +54,23 @@ def _hidden_matrices(module: nn.Module) -> list[Tensor]:
 
 
 class Optimiser:
-    """AdamW, or Muon (Jordan et al., 2024) for the hidden layers' matrices and AdamW for the rest."""
+    """AdamW, or Muon (Jordan et al., 2024) for the hidden layers' matrices and AdamW for the rest.
+
+    It calls torch's AdamW as a function, because making its class imports the compiler, which takes over a second.
+    """
 
     def __init__(self, module: nn.Module, options: LoopOptions) -> None:
         self.options = options
-        self.parameters = [parameter for parameter in module.parameters() if parameter.requires_grad]
+        self.parameters: list[Tensor] = [parameter for parameter in module.parameters() if parameter.requires_grad]
         self._by_shape: dict[torch.Size, list[Tensor]] = defaultdict(list)
         for matrix in _hidden_matrices(module) if options.optimiser == "muon" else []:
             self._by_shape[matrix.shape].append(matrix)
         hidden = {id(weight) for weights in self._by_shape.values() for weight in weights}
-        others = [parameter for parameter in self.parameters if id(parameter) not in hidden]
-        groups: list[dict[str, Any]] = [
-            {"params": [parameter for parameter in others if parameter.ndim > 1]},
-            {"params": [parameter for parameter in others if parameter.ndim <= 1], "weight_decay": 0.0},
+        self._adam = [
+            _Moments(each, torch.zeros_like(each), torch.zeros_like(each), each.new_zeros((), dtype=torch.float32))
+            for each in self.parameters
+            if id(each) not in hidden
         ]
-        self._adam = torch.optim.AdamW(groups, betas=(0.9, 0.99), weight_decay=options.weight_decay, fused=True)
         self._momenta = [torch.zeros_like(torch.stack(weights)) for weights in self._by_shape.values()]
         self._averages = [parameter.detach().clone() for parameter in self.parameters] if options.averaging else []
 
@@ -76,22 +79,28 @@ class Optimiser:
         """Apply and clear the gradients, at `factor` times the peak learning rate."""
         rate = self.options.learning_rate * factor
         if self.options.clip:
-            nn.utils.clip_grad_norm_(self.parameters, self.options.clip)
-        for group in self._adam.param_groups:
-            group["lr"] = rate
-        self._adam.step()
+            self._clip()
+        used = [each for each in self._adam if each.weights.grad is not None]
+        _adam_step([each for each in used if each.weights.ndim > 1], rate, self.options.weight_decay)
+        _adam_step([each for each in used if each.weights.ndim <= 1], rate, 0.0)
         for weights, momentum in zip(self._by_shape.values(), self._momenta, strict=True):
             gradient = torch.stack([torch.zeros_like(w) if w.grad is None else w.grad for w in weights])
-            updates = orthogonalised(gradient.lerp(momentum.lerp_(gradient, 1 - _MOMENTUM), _MOMENTUM).flatten(2))
-            for weight, update in zip(weights, updates, strict=True):
-                # The factor gives the update the size of Adam's, so that one learning rate serves both.
-                size = 0.2 * rate * max(update.shape) ** 0.5
-                weight.mul_(1 - rate * self.options.weight_decay).add_(update.view_as(weight), alpha=-size)
-        share = max(1 - self.options.averaging, 9 / (steps_done + 9))  # Early on, forget the random start quickly.
-        for average, parameter in zip(self._averages, self.parameters, strict=False):
-            average.lerp_(parameter, share)
+            updates = orthogonalised(gradient.lerp_(momentum.lerp_(gradient, 1 - _MOMENTUM), _MOMENTUM).flatten(2))
+            torch._foreach_mul_(weights, 1 - rate * self.options.weight_decay)
+            # The factor gives the update the size of Adam's, so that one learning rate serves both.
+            size = 0.2 * rate * max(updates.shape[1:]) ** 0.5
+            torch._foreach_add_(weights, updates.reshape_as(gradient).unbind(), alpha=-size)
+        if self._averages:
+            share = max(1 - self.options.averaging, 9 / (steps_done + 9))  # Early on, forget the random start quickly.
+            torch._foreach_lerp_(self._averages, self.parameters, share)
         for parameter in self.parameters:
             parameter.grad = None
+
+    def _clip(self) -> None:
+        gradients = [each.grad for each in self.parameters if each.grad is not None]
+        norm = nn.utils.get_total_norm(gradients)
+        if not norm.is_cpu or norm > self.options.clip:  # A GPU would have to stop to answer that.
+            nn.utils.clip_grads_with_norm_(self.parameters, self.options.clip, norm)
 
     @contextmanager
     def averaged(self) -> Iterator[None]:
@@ -110,16 +119,26 @@ class Optimiser:
             average.copy_(held)
 
     def state(self) -> dict[str, Tensor]:
-        adam = self._adam.state_dict()["state"]
-        state = {f"adam.{index}.{name}": value for index, slots in adam.items() for name, value in slots.items()}
-        return state | {f"held.{index}": value for index, value in enumerate(self._momenta + self._averages)}
+        held = [*(part for each in self._adam for part in each[1:]), *self._momenta, *self._averages]
+        return {f"held.{position}": value for position, value in enumerate(held)}
 
     def restore(self, state: dict[str, Tensor]) -> None:
-        adam: dict[int, dict[str, Tensor]] = defaultdict(dict)
-        for key, value in state.items():
-            if key.startswith("adam."):
-                _, index, name = key.split(".")
-                adam[int(index)][name] = value
-        self._adam.load_state_dict({**self._adam.state_dict(), "state": dict(adam)})
-        for position, held in enumerate(self._momenta + self._averages):
-            held.copy_(state[f"held.{position}"])
+        for name, held in self.state().items():
+            held.copy_(state[name])
+
+
+class _Moments(NamedTuple):
+    """What Adam keeps for some weights."""
+
+    weights: Tensor
+    mean: Tensor
+    mean_square: Tensor
+    steps: Tensor
+
+
+def _adam_step(group: list[_Moments], rate: float, decay: float) -> None:
+    if group:
+        weights, means, squares, steps = map(list, zip(*group, strict=True))
+        fixed: dict[str, Any] = {"beta1": 0.9, "beta2": 0.99, "eps": 1e-8, "amsgrad": False, "maximize": False}
+        gradients = [each.grad for each in weights]
+        adamw(weights, gradients, means, squares, [], steps, fused=True, lr=rate, weight_decay=decay, **fixed)

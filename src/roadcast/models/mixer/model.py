@@ -25,6 +25,7 @@ from roadcast.models.forecaster import (
 from roadcast.models.inputs import Inputs
 from roadcast.models.mixer.day_ahead import DayAheadMixer
 from roadcast.models.mixer.features import FeatureMaker
+from roadcast.models.mixer.links import Links
 from roadcast.models.mixer.neighbours import EDGE_FEATURES, NeighbourMix, find_neighbours
 from roadcast.models.mixer.network import Member, sensor_dropout
 from roadcast.models.mixer.outages import with_outages
@@ -179,6 +180,7 @@ class Mixer(Forecaster, Rolling):
             usual.mul_(1 + shift[:, None, None])
         usual.sub_(is_level * centre).mul_(float(self.settings.profile) / scale)
         features = self.maker((readings - self.centre) / self.scale, usual, now)
-        outputs = torch.stack([member(features, self.neighbours, self.edge_features) for member in self.members], 1)
+        links = Links(self.neighbours, self.edge_features, self.settings.heads)
+        outputs = torch.stack([member(features, links) for member in self.members], 1)
         # Each member is trained on its own error. Trained through their mean, they would be one wide network.
         return Forecast(*((outputs if self.training else outputs.mean(1)) * scale + centre))

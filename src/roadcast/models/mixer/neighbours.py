@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 from roadcast.core.graph import Graph
 from roadcast.core.progress import with_progress
+from roadcast.models.mixer.links import Links
 
 _BLOCK = 512  # Sensors are compared within blocks of the graph, which keeps the cost linear.
 _WIDEST_POOL = 4096  # Where links reach far, a block is not compared with its neighbours' neighbours.
@@ -71,8 +72,8 @@ class NeighbourMix(nn.Module):
         self.edge_weights = nn.Parameter(torch.zeros(nodes, heads, count))
         self.node_axes = {"edge_weights": (0,)}
 
-    def forward(self, x: Tensor, neighbours: Tensor, edge_features: Tensor) -> Tensor:
+    def forward(self, x: Tensor, links: Links) -> Tensor:
         """`[node, batch, channel]` to `[node, batch, head * channel]`."""
-        weights = (3 * (self.edge_weights + self.feature_weights @ edge_features.mT)).softmax(-1)
-        gathered = x.flatten(1).index_select(0, neighbours.flatten()).unflatten(0, neighbours.shape)
-        return (weights @ gathered).unflatten(2, x.shape[1:]).transpose(1, 2).flatten(2)
+        by_features = (self.feature_weights @ links.features).unflatten(1, links.neighbours.shape).transpose(0, 1)
+        weights = (3 * (self.edge_weights + by_features)).softmax(-1)
+        return links.sums(x.flatten(1), weights).unflatten(2, x.shape[1:]).transpose(1, 2).flatten(2)

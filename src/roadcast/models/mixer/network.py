@@ -6,6 +6,7 @@ from torch.nn import functional
 
 from roadcast.models.forecaster import Setup
 from roadcast.models.mixer.features import FeatureMaker, Features
+from roadcast.models.mixer.links import Links
 from roadcast.models.mixer.neighbours import NeighbourMix
 from roadcast.models.mixer.settings import MixerSettings
 
@@ -23,12 +24,16 @@ class _MessagePassing(nn.Module):
         self.aggregate = NeighbourMix(nodes, count, settings.heads)
         self.update = nn.Linear(settings.heads * settings.message, settings.width, bias=False)
 
-    def forward(self, hidden: Tensor, neighbours: Tensor, edge_features: Tensor) -> Tensor:
-        return self.update(self.aggregate(self.message(hidden), neighbours, edge_features))
+    def forward(self, hidden: Tensor, links: Links) -> Tensor:
+        messages = self.message(hidden).unflatten(0, (len(links.neighbours), -1))
+        return self.update(self.aggregate(messages, links).flatten(0, 1))
 
 
 class Member(nn.Module):
-    """Hidden states are `[node, batch, channel]`, so that a neighbour's are one contiguous row."""
+    """Hidden states are `[node * batch, channel]`, so that a neighbour's lie side by side.
+
+    Sums are made in place, while their terms are still in the processor's cache.
+    """
 
     def __init__(self, settings: MixerSettings, setup: Setup, maker: FeatureMaker, count: int) -> None:
         super().__init__()
@@ -49,28 +54,32 @@ class Member(nn.Module):
             self.head.weight.mul_(0.1)
             self.head.bias.zero_()
 
-    def forward(self, features: Features, neighbours: Tensor, edge_features: Tensor) -> Tensor:
+    def forward(self, features: Features, links: Links) -> Tensor:
         """`[3, batch, horizon, node]`: the forecast, and the quantiles below and above it."""
         inputs = features.own
         if self.aggregate is not None:
-            inputs = torch.cat([inputs, self.aggregate(features.shared, neighbours, edge_features)], dim=2)
-        hidden, sensor = self.encode(inputs) + self.encode_clock(features.clock), self.encode_sensor(self.sensor)
-        if self.training:
-            sensor = sensor * dropout_mask(hidden[..., :1], self.sensor_dropout)
-        hidden = hidden + sensor
-        if self.training:  # One mask for all windows of a batch: drawing a full one would take longer than the layer.
-            hidden = hidden * dropout_mask(hidden[:, :1], self.dropout)
+            inputs = torch.cat([inputs, self.aggregate(features.shared, links)], dim=2)
+        hidden = self._encoded(inputs, features.clock)
         for index, (expand, contract) in enumerate(zip(self.expand, self.contract, strict=True)):
-            hidden = hidden + contract(expand(hidden).relu())
+            hidden = contract(expand(hidden).relu_()).add_(hidden)
             if index < len(self.exchanges):
-                hidden = hidden + self.exchanges[index](hidden, neighbours, edge_features)
-        outputs = self.head(hidden).float().permute(1, 2, 0).contiguous()
+                hidden = self.exchanges[index](hidden, links).add_(hidden)
+        outputs = self.head(hidden).float().unflatten(0, inputs.shape[:2]).permute(1, 2, 0).contiguous()
         change, pull, carry, below, above, skew_share = outputs.split(features.typical.shape[1], dim=1)
         # Counts are best served by the typical day, and speeds, which jams skew, by more of the median.
         usual = features.typical + (skew_share + _FIRST_SKEW_SHARE) * features.skew
         forecast = features.last + change + pull * (usual - features.last) + carry * features.departure
         point = forecast.detach()  # The quantiles' loss must not drag the forecast from the median.
         return torch.stack([forecast, point - functional.softplus(below - 1), point + functional.softplus(above - 1)])
+
+    def _encoded(self, inputs: Tensor, clock: Tensor) -> Tensor:
+        encoded = self.encode(inputs.flatten(0, 1)).unflatten(0, inputs.shape[:2])
+        hidden, sensor = encoded + self.encode_clock(clock), self.encode_sensor(self.sensor)
+        if not self.training:
+            return hidden.add_(sensor).flatten(0, 1)
+        hidden.addcmul_(sensor, dropout_mask(hidden[..., :1], self.sensor_dropout))
+        # One mask for all windows of a batch: drawing a full one would take longer than the layer.
+        return hidden.mul_(dropout_mask(hidden[:, :1], self.dropout)).flatten(0, 1)
 
 
 def sensor_dropout(days: int) -> float:

@@ -115,7 +115,7 @@ def _first_layer_inputs(model: Mixer, readings: Readings, issues: Rows) -> list[
         for member in _members(model):
             hooks.enter_context(member.encode.register_forward_pre_hook(lambda _, given: found.append(given[0])))
         model.eval()(inputs._replace(readings=inputs.readings[..., : model.setup.quantities]))
-    return [each.flatten(0, 1) for each in found]
+    return found
 
 
 def _members(model: Mixer) -> list[Member]:
