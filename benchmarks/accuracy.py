@@ -185,18 +185,6 @@ def outages_table(results):
         yield [name, *(blank_and_zero(runs, key, form) for key, form in columns)]
 
 
-def papers_table(results):
-    yield ["Model", "Set", "Seeds", "Score", "CPU s"]
-    for model, name, seeds, options in [
-        ("stgcn", PEMS, [0], {}),
-        ("tgcn", LOS_3, [0], {}),
-        ("stid", PEMS, SEEDS, {"final_pass": True}),  # As the mixer has, beside which it is set.
-    ]:
-        if runs := finished([results(name, model=model, seed=seed, **options) for seed in seeds]):
-            score = f"MAE {at_steps(runs)}" if name == PEMS else f"MAE / RMSE {pooled(runs)}"
-            yield [model, name, len(runs), score, mean_of(runs, lambda r: r["seconds"], ".0f")]
-
-
 def ingredients_table(results):
     def error(name, changes):
         model = {"name": "mixer", "members": 1, **changes.get("model", {})}
@@ -221,7 +209,6 @@ def models_table(results):
 
 
 TABLES = {
-    "papers": papers_table,
     "default": default_table,
     "ranges": ranges_table,
     "outages": outages_table,

@@ -88,6 +88,16 @@ def node_axes(model: nn.Module) -> dict[str, tuple[int, ...]]:
 
 
 @dataclass(frozen=True)
+class FinalPass:
+    """The training that adds the validation days, once they have been scored."""
+
+    share: float = 0.15  # Of all steps.
+    rate: float = 0.4  # Times the learning rate.
+    repeats: int = 3  # Of the added windows: they are unseen, and the most recent.
+    fewest_steps: int = 1
+
+
+@dataclass(frozen=True)
 class Budget:
     """A model's default amount of training, in samples: one sensor in one window."""
 
@@ -95,12 +105,18 @@ class Budget:
     total: int  # Samples in all, which sets the time taken,
     epochs: float  # unless the data is so small that this many passes come first,
     fewest_steps: int = 800  # but never fewer steps than this.
-    final_steps: int = 1  # The fewest in a pass that adds days which were held back,
-    final_rate: float = 0.4  # and its share of the learning rate.
+    enough: int | None = None  # Past so many samples, it ends as soon as every window has been seen.
+    final: FinalPass = FinalPass()
 
     def scaled(self, share: float) -> "Budget":
-        steps = {name: round(getattr(self, name) * share) for name in ("total", "fewest_steps", "final_steps")}
-        return replace(self, epochs=self.epochs * share, **steps)
+        return replace(
+            self,
+            total=round(self.total * share),
+            epochs=self.epochs * share,
+            fewest_steps=round(self.fewest_steps * share),
+            enough=self.enough and round(self.enough * share),
+            final=replace(self.final, fewest_steps=round(self.final.fewest_steps * share)),
+        )
 
 
 class ModelConfig(Options, ABC):

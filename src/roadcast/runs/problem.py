@@ -102,7 +102,10 @@ def forecasting_problem(
     batches = math.ceil(len(issues) / windows)
     total = math.ceil(budget.epochs * batches)
     if options.max_time is None:
-        total = min(total, math.ceil(budget.total / max(windows * nodes, budget.batch)))
+        samples = max(windows * nodes, budget.batch)
+        total = min(total, math.ceil(budget.total / samples))
+        if budget.enough:
+            total = min(total, max(batches, math.ceil(budget.enough / samples)))
     total = max(total, budget.fewest_steps)
     objective = _Objective(forecaster, series, issues, stretch, options)
     if validation is None:

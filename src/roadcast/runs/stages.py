@@ -21,7 +21,7 @@ from roadcast.evaluation.scores import Evaluation
 from roadcast.evaluation.start import Start
 from roadcast.evaluation.thresholds import Thresholds
 from roadcast.models.conformal import Conformal
-from roadcast.models.forecaster import Setup
+from roadcast.models.forecaster import FinalPass, Setup
 from roadcast.models.pretrained.weights import load_pretrained
 from roadcast.models.registry import baselines_for, model_config, model_name
 from roadcast.models.series import Series
@@ -40,9 +40,7 @@ from roadcast.runs.warm_start import improve
 log = logging.getLogger(__name__)
 _VALIDATION_SAMPLES, _FEWEST_VALIDATION_WINDOWS = 500_000, 64
 _TEST_VALUES, _FEWEST_TEST_WINDOWS = 30_000_000, 8
-_FINAL_SHARE = 0.15  # Of the budget, for the pass that includes the validation days.
-_TEST_SHARE = 0.06  # And for the one that includes the test days, once they are scored.
-_FINAL_REPEATS = 3  # Of the added windows in such a pass: they are unseen, and the most recent.
+_TEST_PASS = 0.4  # The pass that adds the test days, once they are scored, is so long beside the final pass.
 
 
 class Stages:
@@ -60,7 +58,6 @@ class Stages:
         self.device, self.thresholds = choose_device(config.device), Thresholds.fit(dataset.training)
         self.is_frozen = bool(self.config.protocol)  # A paper's protocol scores, and saves, a model that stands still.
         self.learns_test_days = self.config.final_pass and len(self.split.test) > 0 and not self.is_frozen
-        self.share = 1 - _FINAL_SHARE * self.config.final_pass - _TEST_SHARE * self.learns_test_days
         self.widenings: dict[str, Tensor] = {}  # Of each forecaster, after the days that it was last scored on.
         self.test_issues = _scored(dataset, self.is_frozen)
         self.setup = setup = Setup(dataset.task, dataset.graph, len(dataset.readings.quantities))
@@ -73,6 +70,8 @@ class Stages:
         self.model, self.lookback = built[self.name], max(each.lookback for each in built.values())
         budget = self.settings.budget() if any(each.requires_grad for each in self.model.parameters()) else None
         self.budget = budget and budget.scaled(REFRESH_SHARE if earlier else PRETRAINED_SHARE if self.pretrained else 1)
+        self.final = self.budget.final if self.budget else FinalPass()
+        self.share = 1 - self.final.share * (self.config.final_pass + _TEST_PASS * self.learns_test_days)
 
     def learn(
         self, training: Series, known: Series, checkpoint: Checkpoint | None, observer: Observer | None
@@ -124,7 +123,7 @@ class Stages:
         """Learn briefly from the validation days too, if asked. So do the baselines, to keep the comparison fair."""
         if self.config.final_pass:
             log.info("Learning from the validation days too.")
-            self._learn_more(known, self.split.training, self.split.validation, history, _FINAL_SHARE)
+            self._learn_more(known, self.split.training, self.split.validation, history, self.final.share)
 
     def test(self, whole: Series, truth: Series, collector: SampleCollector) -> Evaluation | None:
         """Profiles and ranges follow these days as they would in use, each day only once it has been forecast."""
@@ -153,7 +152,8 @@ class Stages:
         split = self.split
         if self.learns_test_days:
             log.info("Learning from the test days too, now that they are scored.")
-            self._learn_more(whole, np.union1d(split.training, split.validation), split.test, history, _TEST_SHARE)
+            seen = np.union1d(split.training, split.validation)
+            self._learn_more(whole, seen, split.test, history, _TEST_PASS * self.final.share)
         elif not self.is_frozen and (len(split.test) or not self.config.final_pass):
             self._update(whole)
         self.model.finish()
@@ -174,14 +174,14 @@ class Stages:
         with self.forecasters[self.name].widths_kept(longer, added):
             self._update(longer)
             if self.budget:
-                issues = np.concatenate([seen, *[added] * _FINAL_REPEATS])
-                rate = self.config.learning_rate * self.budget.final_rate
+                issues = np.concatenate([seen, *[added] * self.final.repeats])
+                rate = self.config.learning_rate * self.final.rate
                 gentle = {"epochs": None, "stretch": 1, "schedule": "linear", "learning_rate": rate}
                 options = _with_time_share(self.config, share).model_copy(update=gentle)
                 problem = forecasting_problem(self.model, (longer, issues), None, self.budget, options)
                 epochs = history.points[history.best].epoch * len(self.split.training) / len(issues)
-                batches = round(problem.batches_per_epoch * epochs * share / (1 - _FINAL_SHARE))
-                train(replace(problem, total_batches=max(1, self.budget.final_steps, batches)), options, self.device)
+                batches = round(problem.batches_per_epoch * epochs * share / (1 - self.final.share))
+                train(replace(problem, total_batches=max(1, self.final.fewest_steps, batches)), options, self.device)
         self.seconds += time.monotonic() - started
 
 

@@ -17,6 +17,7 @@ from roadcast.models.forecaster import (
     MOST_TRAINED_STEPS,
     NO_NEIGHBOURS,
     Budget,
+    FinalPass,
     Forecaster,
     ModelConfig,
     Setup,
@@ -58,7 +59,9 @@ class MixerConfig(MixerSettings, ModelConfig):
         return self.members * (self.blocks * (2 * self.width + messages) + features)
 
     def budget(self) -> Budget:
-        return Budget(batch=2048, total=5_000_000, epochs=7)
+        # Windows that come round again teach little, so the time goes to the newest days instead.
+        final = FinalPass(share=0.25, rate=0.8, repeats=6)
+        return Budget(batch=2048, total=5_000_000, epochs=7, enough=1_600_000, final=final)
 
     def training_defaults(self) -> dict[str, Any]:
         # With a steady rate and averaged weights, every validation sees a settled model, so training can stop at any.
@@ -84,7 +87,8 @@ class _DayAheadConfig(MixerConfig):
     """A year holds only some hundred days to learn from, and a long training would learn each by heart."""
 
     def budget(self) -> Budget:
-        return Budget(batch=1024, total=1_500_000, epochs=1.5, fewest_steps=500, final_steps=300, final_rate=1.0)
+        final = FinalPass(rate=1.0, fewest_steps=300)
+        return Budget(batch=1024, total=1_500_000, epochs=1.5, fewest_steps=500, final=final)
 
     def training_defaults(self) -> dict[str, Any]:
         return super().training_defaults() | {"optimiser": "adam", "learning_rate": 3e-3}
