@@ -1,7 +1,7 @@
 """Our STGCN and T-GCN beside plain versions of the same mathematics, timed in one run and in alternation.
 
 Ours are timed over a whole epoch as `train` runs it: batching, gap filling, the optimiser and validation.
-The plain ones are timed on forward and backward passes alone, at batch 32. Run it on a quiet machine.
+The plain ones are timed on forward and backward passes alone, at batch 32. Times are processor seconds on one thread.
 """
 
 import statistics
@@ -38,10 +38,10 @@ FAMILIES = {
 
 
 def seconds_of(work, repeats=1):
-    started = time.perf_counter()
+    started = time.process_time()
     for _ in range(repeats):
         work()
-    return (time.perf_counter() - started) / repeats
+    return (time.process_time() - started) / repeats
 
 
 def flops_of(work):
@@ -113,7 +113,9 @@ def density_table():
 def main():
     arguments = parser(__doc__)
     arguments.add_argument("--rounds", type=int, default=3)
+    arguments.add_argument("--table-only", action="store_true", help="Leave out the mixer and the sparse products.")
     options = arguments.parse_args()
+    torch.set_num_threads(1)
     print(hardware())
     sets = {name: load_set(options.data, name) for name in FAMILIES}
     families = {name: {label: Contender(*sets[name], *each) for label, each in FAMILIES[name].items()} for name in sets}
@@ -135,6 +137,8 @@ def main():
                 f"{backtest / rates[0, 1]:.1f} | {peak_memory(each):.0f} | {costs[label] * training / peak:.0%} |"
             )
 
+    if options.table_only:
+        return
     dataset, config = sets["pemsd7-34d"]
     allowed = len(dataset.split.training) / 4 / plain_rates["pemsd7-34d"]
     record = fit(dataset, config.changed({"model": "mixer", "max_time": f"{0.45 * allowed:.1f}s"})).record

@@ -112,7 +112,8 @@ def test_learns_a_planted_wave_and_reloads(model, tmp_path):
     wave = 50 + 10 * np.sin(np.arange(480)[:, None] * 2 * np.pi / 7.3 + 0.2 * np.arange(3))
     noisy = wave + np.random.default_rng(0).normal(0, 0.1, wave.shape)
     table = pd.DataFrame(noisy, pd.date_range(MONDAY, periods=480, freq="30min"), ["s0", "s1", "s2"])
-    run = roadcast.train(table, graph=one_way_road(3), model=model, horizon=2, epochs=4, out=tmp_path / "run")
+    epochs = 8 if model["name"] == "a3tgcn" else 4  # Its attention starts out even, and must first find the last state.
+    run = roadcast.train(table, graph=one_way_road(3), model=model, horizon=2, epochs=epochs, out=tmp_path / "run")
 
     pd.testing.assert_frame_equal(roadcast.load(tmp_path / "run").forecast(table), run.forecast(table))
     if model["name"] not in ("last-value", "historical-average", "window-mean", "last-week"):

@@ -47,9 +47,12 @@ def orthogonalised(matrices: Tensor) -> Tensor:
 
 
 def _hidden_matrices(module: nn.Module) -> list[Tensor]:
-    """The weights of linear layers, and of layers that say `is_linear_map`, whose weight is `[out, ...]`."""
-    is_map = (layer for layer in module.modules() if getattr(layer, "is_linear_map", isinstance(layer, nn.Linear)))
-    weights: list[Tensor] = [layer.get_parameter("weight") for layer in is_map]
+    """The weights of linear layers, and those that a layer lists in `matrices`. Further axes count as columns."""
+    weights: list[Tensor] = [
+        layer.get_parameter(name)
+        for layer in module.modules()
+        for name in (("weight",) if isinstance(layer, nn.Linear) else getattr(layer, "matrices", ()))
+    ]
     return [weight for weight in weights if min(weight.flatten(1).shape) >= _SMALLEST_HIDDEN_SIDE]
 
 

@@ -20,7 +20,7 @@ from roadcast.models.papers.gwnet import GraphWaveNetConfig
 from roadcast.models.papers.lstm import LSTMConfig
 from roadcast.models.papers.stgcn import STGCNConfig
 from roadcast.models.papers.stid import STIDConfig
-from roadcast.models.papers.tgcn import GCNConfig, GRUConfig, TGCNConfig
+from roadcast.models.papers.tgcn import A3TGCNConfig, GCNConfig, GRUConfig, TGCNConfig
 
 DEFAULT_MODEL = "mixer"
 # Scored beside the model in every run.
@@ -49,7 +49,7 @@ MODELS: dict[str, tuple[type[ModelConfig], dict[str, Any]]] = {
     ),
     "tgcn": (TGCNConfig, {}),
     "tgcn-paper": (TGCNConfig, {"hidden": 64, "self_weight": 2}),
-    "a3tgcn": (TGCNConfig, {"head": "attention"}),
+    "a3tgcn": (A3TGCNConfig, {}),
     "gru": (GRUConfig, {}),
     "gcn": (GCNConfig, {}),
     "astgcn": (ASTGCNConfig, {}),

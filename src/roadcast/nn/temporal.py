@@ -45,7 +45,7 @@ class TemporalConv(nn.Module):
     R is linear in the input, so it is folded into one tap of the kernel and costs nothing.
     """
 
-    is_linear_map = True  # For the optimiser.
+    matrices = ("weight",)  # For Muon.
 
     def __init__(
         self,

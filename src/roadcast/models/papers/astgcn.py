@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from roadcast.core.graph import scaled_laplacian
 from roadcast.models.forecaster import COUNTS, Budget, Count, Setup, Width, sizes_around
-from roadcast.models.scaled import NetworkConfig, refuse_large_graph
+from roadcast.models.scaled import InputNames, NetworkConfig, refuse_large_graph
 from roadcast.nn.spatial import chebyshev_terms
 from roadcast.nn.temporal import TemporalConv
 
@@ -16,6 +16,8 @@ from roadcast.nn.temporal import TemporalConv
 class ASTGCNConfig(NetworkConfig):
     """Chebyshev convolutions whose terms are weighted by spatial attention."""
 
+    inputs: InputNames = ("clock",)
+    anchor: bool = True
     channels: Width = Field(default=32, description="Graph and temporal filters; the paper has 64.")
     blocks: Count = Field(default=2, description="Attention blocks.")
     order: Count = Field(default=3, description="Chebyshev terms K.")
@@ -31,7 +33,7 @@ class ASTGCNConfig(NetworkConfig):
         return Budget(batch=1024, total=2_000_000, epochs=40)
 
     def training_defaults(self) -> dict[str, Any]:
-        return {"learning_rate": 3e-3}
+        return {"learning_rate": 0.01, "optimiser": "muon"}
 
     def reads_graph(self) -> bool:
         return self.order > 1

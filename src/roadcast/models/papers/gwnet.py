@@ -42,7 +42,7 @@ class GraphWaveNetConfig(NetworkConfig):
         return Budget(batch=1650, total=2_500_000, epochs=40)
 
     def training_defaults(self) -> dict[str, Any]:
-        return {"learning_rate": 4e-3, "weight_decay": 0.01}
+        return {"learning_rate": 0.01, "optimiser": "muon", "weight_decay": 0.01}
 
     def reads_graph(self) -> bool:
         return True

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from roadcast.core.graph import renormalised_adjacency
 from roadcast.models.forecaster import DROPOUTS, Budget, Setup, Width
-from roadcast.models.scaled import HiddenSizeConfig
+from roadcast.models.scaled import HiddenSizeConfig, InputNames
 from roadcast.nn.operator import GraphOperator
 from roadcast.nn.recurrent import graph_gru
 from roadcast.nn.temporal import tanh
@@ -50,6 +50,20 @@ class TGCNConfig(GRUConfig):
         return True
 
 
+class A3TGCNConfig(TGCNConfig):
+    """T-GCN whose head weighs all states by attention."""
+
+    inputs: InputNames = ("clock",)
+    anchor: bool = True
+    head: Literal["last", "attention"] = "attention"
+
+    def budget(self) -> Budget:
+        return Budget(batch=3300, total=7_000_000, epochs=50)
+
+    def training_defaults(self) -> dict[str, Any]:
+        return super().training_defaults() | {"loss": "mae", "optimiser": "muon"}
+
+
 class GCNConfig(HiddenSizeConfig):
     """T-GCN without the recurrence: a sensor's history is its features."""
 
@@ -80,6 +94,8 @@ class TGCN(nn.Module):
 
     Tensors stay nodes first, so that a graph product needs no copy, and all inputs are propagated in one product.
     """
+
+    matrices = ("gate_weight", "candidate_weight")  # For Muon.
 
     def __init__(self, config: GRUConfig, adjacency: sparse.csr_array | None, channels: int, horizon: int) -> None:
         super().__init__()
