@@ -21,7 +21,8 @@ _SHORTEST_STRETCH = 8
 
 def _windows_at_once(series: Series) -> int:
     samples = _GPU_BATCH_SAMPLES if series.values.is_cuda else _BATCH_SAMPLES
-    return samples // series.values.shape[1]
+    nodes = series.values.shape[1]
+    return max(samples // nodes, min(2, 8 * samples // nodes))  # Two windows share the work of weighing the links.
 
 
 def batches_of(issues: Rows, series: Series) -> Iterator[Rows]:
