@@ -1,4 +1,4 @@
-"""Travel times, the chance of congestion, and alerts. docs/control-room.md gives the protocols.
+"""Travel times, the chance of congestion, and alerts. docs/benchmarks-in-use.md gives the protocols.
 
 python benchmarks/control_room.py --data DATA [routes] [jams] [alerts]
 """

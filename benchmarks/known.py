@@ -1,6 +1,6 @@
 """What inputs that are known in advance are worth, in the year in use of year.py, and on simulated events.
 
-Prints the tables of docs/known-inputs.md.
+Prints the tables of docs/benchmarks-in-use.md.
 """
 
 import logging

@@ -1,4 +1,4 @@
-"""Two days of readings, and then five days of forecasts an hour ahead. docs/short-history.md has the results."""
+"""Two days of readings, and then five days of forecasts an hour ahead. docs/benchmarks-in-use.md has the results."""
 
 import os
 import subprocess

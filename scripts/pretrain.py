@@ -1,4 +1,4 @@
-"""Make the starting weights in src/roadcast/models/pretrained; docs/short-history.md explains them.
+"""Make the starting weights in src/roadcast/models/pretrained; docs/explanation/short-history.md explains them.
 
 One mixer learns from many episodes. An episode is a network with profiles from its first few days, and windows from
 the days after, which is how a run with a short history is used.

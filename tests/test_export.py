@@ -25,7 +25,7 @@ NUMBERS = ["forecast", "lower", "upper"]
 
 def as_documented(folder, monkeypatch):
     """What the example in the docs gives for `city.onnx` and `readings.csv`, in the forecast table's order."""
-    page = (Path(__file__).parents[1] / "docs" / "production.md").read_text(encoding="utf-8")
+    page = (Path(__file__).parents[1] / "docs" / "reference" / "onnx.md").read_text(encoding="utf-8")
     names = {}
     monkeypatch.chdir(folder)
     exec(re.search(r"```python\n(import json.*?)```", page, re.DOTALL)[1], names)

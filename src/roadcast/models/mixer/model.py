@@ -40,7 +40,7 @@ from roadcast.models.series import Series
 
 
 class MixerConfig(MixerSettings, ModelConfig):
-    """The default model; docs/mixer.md explains it."""
+    """The default model; docs/explanation/mixer.md explains it."""
 
     def build(self, setup: Setup) -> Forecaster:
         return DayAheadMixer(self, setup) if self._is_day_ahead(setup.task) else Mixer(self, setup)
