@@ -24,7 +24,7 @@ def _model_table(value: Any) -> Any:
 
 
 class Config(TrainingOptions, TaskOptions, KnownOptions, GraphOptions, CleanOptions, ReadOptions, OutputOptions):
-    """Every option of `train`. It can stand wherever one of its groups is asked for."""
+    """Every option of `train` as one object, for its `config` argument."""
 
     model: Annotated[dict[str, JsonValue], BeforeValidator(_model_table)] = Field(
         default={}, description="The model's name, or a table of its `name` and settings."

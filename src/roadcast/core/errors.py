@@ -8,7 +8,7 @@ from types import ModuleType
 
 
 class InputError(ValueError):
-    """Anything the user can fix: `problem` gives the place and the cause, `hint` the mend."""
+    """Anything the user can fix. `problem` gives the place and the cause, and `hint` says what to do."""
 
     def __init__(self, problem: str, hint: str = "") -> None:
         super().__init__(f"{problem} {hint}".strip())

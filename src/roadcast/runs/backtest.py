@@ -28,7 +28,9 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Backtest:
-    """`table` is None if it went to a file, or was not wanted. `groups` has the scores that `by` asks for.
+    """The result of `Run.backtest`: the forecasts in `table`, and their scores.
+
+    `table` is None if it went to a file, or was not wanted. `groups` has the scores that `by` asks for.
 
     `control` has the scores of the routes and of the chance of congestion.
     """

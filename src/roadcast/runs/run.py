@@ -55,8 +55,9 @@ _AGED = timedelta(days=90)
 
 @dataclass(frozen=True, eq=False)
 class Run:
-    """Only `roadcast.train` and `roadcast.load` make one. `forecasters` holds the model and the baselines.
+    """A trained model with its baselines and scores, as `roadcast.train` and `roadcast.load` give it.
 
+    `record` holds the verdict, the diagnoses and all scores, and `forecasters` the model and the baselines.
     Given readings that are newer than itself, it forecasts as if it had been updated with them, but does not change.
     """
 

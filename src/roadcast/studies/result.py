@@ -12,7 +12,10 @@ from roadcast.evaluation.scores import Evaluation
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Study:
-    """`title` says what the table's scores are. `details` holds what is particular to the `kind` of study."""
+    """The result of `compare`, `ablate` or `tune`: a pandas `table`, a `verdict` and `notes`.
+
+    `title` says what the table's scores are. `details` holds what is particular to the `kind` of study.
+    """
 
     kind: str
     title: str
