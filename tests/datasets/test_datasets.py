@@ -5,6 +5,7 @@ import io
 import json
 import shlex
 import threading
+import time
 import zipfile
 from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, HTTPServer
@@ -73,6 +74,7 @@ class Mirror(HTTPServer):
     def __init__(self, monkeypatch):
         super().__init__(("127.0.0.1", 0), Handler)
         self.monkeypatch, self.files, self.asked, self.missing_bytes = monkeypatch, {}, [], 0
+        self.refusals, self.waits = [], []  # A refusal is a status and its Retry-After; 200 is cut short.
         self.address = f"http://127.0.0.1:{self.server_port}"
 
     def stock(self, name):
@@ -90,6 +92,12 @@ class Handler(BaseHTTPRequestHandler):
         if self.path not in self.server.files:
             return self.send_error(404)
         content = self.server.files[self.path]
+        if self.server.refusals:
+            status, wait = self.server.refusals.pop(0)
+            self.send_response(status)
+            self.send_header("Retry-After", wait)
+            self.send_header("Content-Length", "9")
+            return self.end_headers()
         self.send_response(200)
         self.send_header("Content-Length", str(len(content)))
         self.end_headers()
@@ -103,6 +111,7 @@ class Handler(BaseHTTPRequestHandler):
 def mirror(monkeypatch):
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     with Mirror(monkeypatch) as server:
+        monkeypatch.setattr(time, "sleep", server.waits.append)
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         yield server
         server.shutdown()
@@ -166,6 +175,34 @@ def test_a_failed_download_leaves_nothing_and_a_file_put_by_hand_is_taken(mirror
     for name in ("sz_speed.csv", "sz_adj.csv"):
         (folder / name).write_bytes(made_up(name))
     assert datasets.get("sz-taxi", tmp_path, mirror.address).readings.exists()
+
+
+def test_a_busy_server_is_asked_again_after_the_wait_that_it_names(mirror, tmp_path):
+    mirror.stock("sz-taxi")
+    mirror.refusals = [(429, "60"), (503, "soon"), (200, "")]
+
+    datasets.get("sz-taxi", tmp_path, mirror.address)
+
+    assert mirror.waits == [60, 4, 8]
+    assert (tmp_path / "sz-taxi" / "sz_speed.csv").read_bytes() == made_up("sz_speed.csv")
+
+
+@pytest.mark.parametrize(
+    ("refusal", "waits", "cause"),
+    [
+        ((429, ""), [2, 4, 8, 16, 32], "Too Many Requests"),
+        ((429, "3600"), [], "Too Many"),
+        ((403, "1"), [], "Forbidden"),
+    ],
+)
+def test_a_refusal_that_will_not_pass_ends_the_download(mirror, tmp_path, refusal, waits, cause):
+    mirror.stock("sz-taxi")
+    mirror.refusals = [refusal] * 99
+
+    with pytest.raises(InputError, match=cause):
+        datasets.get("sz-taxi", tmp_path, mirror.address)
+
+    assert mirror.waits == waits
 
 
 def test_a_wrong_file_in_the_cache_is_named_and_kept(mirror, tmp_path):

@@ -4,9 +4,12 @@ import hashlib
 import logging
 from collections.abc import Callable
 from dataclasses import dataclass
-from http.client import HTTPException
+from http.client import HTTPException, IncompleteRead
 from pathlib import Path
+from urllib.error import HTTPError
 from urllib.request import urlopen
+
+from tenacity import RetryCallState, retry, retry_if_exception, stop_after_attempt
 
 from roadcast.core.errors import InputError
 from roadcast.io.drafts import draft_of
@@ -15,6 +18,9 @@ log = logging.getLogger(__name__)
 
 GITHUB = "https://raw.githubusercontent.com"
 _TIMEOUT_SECONDS = 30
+_TRIES = 6
+_LONGEST_WAIT_SECONDS = 120
+_PASSING_STATUSES = (408, 429, 500, 502, 503, 504)
 _MOST_BYTES = 1 << 30  # Far more than any of the files.
 
 # Called with the bytes received so far, and those expected if the server says.
@@ -62,6 +68,28 @@ def fetch(remote: Remote, folder: Path, mirror: str, progress: Progress | None) 
         ) from None
 
 
+def _wait_asked_for(error: BaseException | None) -> int:
+    """In seconds, and 0 if the server named none."""
+    seconds = error.headers.get("Retry-After", "").strip() if isinstance(error, HTTPError) else ""
+    return int(seconds) if seconds.isdecimal() else 0
+
+
+def _may_pass(error: BaseException) -> bool:
+    """A busy server, or a transfer that broke off. A server that cannot be reached at all gives a URLError."""
+    if isinstance(error, HTTPError):
+        return error.code in _PASSING_STATUSES and _wait_asked_for(error) <= _LONGEST_WAIT_SECONDS
+    return isinstance(error, ConnectionError | TimeoutError | IncompleteRead)
+
+
+def _announced_wait(state: RetryCallState) -> int:
+    error = state.outcome.exception() if state.outcome else None
+    seconds = max(_wait_asked_for(error), 2**state.attempt_number)
+    if state.attempt_number < _TRIES:
+        log.warning("The download failed (%s), and is tried again in %d seconds.", error, seconds)
+    return seconds
+
+
+@retry(retry=retry_if_exception(_may_pass), wait=_announced_wait, stop=stop_after_attempt(_TRIES), reraise=True)
 def _download(address: str, path: Path, progress: Progress | None) -> None:
     with urlopen(address, timeout=_TIMEOUT_SECONDS) as response, path.open("wb") as file:
         size = response.length
@@ -71,3 +99,5 @@ def _download(address: str, path: Path, progress: Progress | None) -> None:
                 raise OSError("it is far larger than the published file")
             if progress:
                 progress(file.tell(), size)
+        if size and file.tell() < size:
+            raise ConnectionError("what arrived is cut short")
