@@ -45,6 +45,8 @@ def run_module(arguments, folder=VENV):
 def run_tests(arguments, folder=VENV):
     os.chdir(ROOT)
     os.environ["OMP_NUM_THREADS"] = "1"  # The tests' tensors are tiny, so a process for each core beats threads.
+    if sys.platform == "win32":
+        os.environ["PYTHONUTF8"] = "1"  # The tests write their files without naming an encoding.
     in_parallel = ["--numprocesses", "auto", "--maxprocesses", "4", "--dist", "worksteal"]
     run_module(["pytest", "-q", *in_parallel, *arguments], folder)
 

@@ -92,7 +92,8 @@ def test_running_out_of_memory_gives_a_message(cli, monkeypatch):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGINT])
+@pytest.mark.skipif(sys.platform == "win32", reason="sends POSIX signals")
+@pytest.mark.parametrize("stop", ["SIGKILL", "SIGINT"])
 def test_a_stopped_training_resumes_to_the_same_run(cli, tmp_path, stop):
     line = "train speeds.csv --model mixer --set members=1 --epochs 5 --horizon 2 --out"
     # A background job's children would ignore Ctrl-C.
@@ -101,7 +102,7 @@ def test_a_stopped_training_resumes_to_the_same_run(cli, tmp_path, stop):
     ) as process:
         while process.poll() is None and not (tmp_path / "run.checkpoint").exists():
             time.sleep(0.01)
-        process.send_signal(stop)
+        process.send_signal(signal.Signals[stop])
     assert not (tmp_path / "run").exists()
     assert "--resume" in cli(f"{line} run")[2]
     assert cli(f"{line} run --resume")[0] == cli(f"{line} unbroken")[0] == 0

@@ -7,6 +7,7 @@ import os
 import secrets
 import shutil
 from collections.abc import Callable, Mapping
+from contextlib import ExitStack, suppress
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -17,7 +18,7 @@ from safetensors.numpy import load_file, save_file
 
 from roadcast.core.arrays import Arrays
 from roadcast.core.errors import InputError
-from roadcast.io.drafts import draft_of
+from roadcast.io.drafts import CLOSE_IT, draft_of, is_held_open, move
 from roadcast.io.migration import upgraded
 
 FORMAT = 2
@@ -67,15 +68,12 @@ def write_folder(
     try:
         draft.mkdir(parents=True)
         _write_files(draft, {"format": FORMAT, "kind": kind}, record, arrays)
-        if folder.exists():
-            folder.rename(old)
-        draft.rename(folder)
+        _put_in_place(draft, folder, old)
     except (OSError, SafetensorError) as error:
-        if old.exists():
-            old.rename(folder)
+        remedy = CLOSE_IT if is_held_open(error) else "Make room"
         raise InputError(
             f"Cannot write the run {folder}: {getattr(error, 'strerror', error)}.",
-            hint="Make room, and repeat the command with --resume to keep the training that was done.",
+            hint=f"{remedy}, and repeat the command with --resume to keep the training that was done.",
         ) from None
     finally:
         shutil.rmtree(draft, ignore_errors=True)
@@ -83,12 +81,36 @@ def write_folder(
         for path in old.iterdir():
             if path.name != REPORT and not (folder / path.name).exists():
                 path.rename(folder / path.name)
-        shutil.rmtree(old)
+        shutil.rmtree(old, ignore_errors=True)
     try:
         with draft_of(folder / REPORT) as page:
             page.write_text(report(), encoding="utf-8")
     except Exception as error:  # Whatever stops the drawing, the model is safe by now.
         log.warning("The run is saved, but its report could not be written: %s", error)
+
+
+def _put_in_place(draft: Path, folder: Path, old: Path) -> None:
+    """What the draft replaces goes to `old`. If a move fails, those before it are taken back."""
+    moves = [(draft, folder)]
+    with ExitStack() as undo:
+        try:
+            if folder.exists():
+                folder.rename(old)
+                undo.callback(move, old, folder)
+        except OSError as error:
+            if not is_held_open(error):
+                raise
+            # Some file in the folder is open, so only the run's own are exchanged, with the manifest absent meanwhile.
+            old.mkdir()
+            undo.callback(old.rmdir)
+            moves = [(folder / name, old / name) for name in (MANIFEST, TENSORS) if (folder / name).exists()]
+            moves += [(draft / name, folder / name) for name in (TENSORS, MANIFEST)]
+        for source, target in moves:
+            move(source, target)
+            undo.callback(move, target, source)
+        undo.pop_all()
+    with suppress(OSError):  # It would describe the earlier run.
+        (folder / REPORT).unlink()
 
 
 def _write_files(folder: Path, heading: Mapping[str, Any], record: Mapping[str, Any], arrays: Arrays) -> None:
@@ -121,8 +143,11 @@ def read_folder(folder: Path, kind: str) -> tuple[dict[str, Any], Arrays]:
                 return content
 
 
-def _identity(folder: Path) -> int | None:
-    return folder.stat().st_ino if folder.exists() else None
+def _identity(folder: Path) -> tuple[int, int] | None:
+    with suppress(OSError):
+        manifest = (folder / MANIFEST).stat()
+        return manifest.st_ino, manifest.st_mtime_ns
+    return None
 
 
 def _read_once(folder: Path, kind: str) -> tuple[dict[str, Any], Arrays]:

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import re
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -15,7 +16,7 @@ from roadcast.core.history import Observer
 from roadcast.engine.checkpoint import Checkpoint, DamagedCheckpoint, fingerprint
 from roadcast.engine.loop import Diverged
 from roadcast.evaluation.record import Record
-from roadcast.io.drafts import output_draft
+from roadcast.io.drafts import CLOSE_IT, output_draft
 from roadcast.io.locks import sole_use
 from roadcast.io.run_folder import versions
 from roadcast.io.tables import write_table
@@ -75,7 +76,11 @@ class StudyFolder:
         files = [file for pattern in patterns for file in self.path.glob(pattern)]
         if overwrite:
             for file in files:
-                file.unlink()
+                try:
+                    file.unlink()
+                except OSError as error:
+                    hint = f"{CLOSE_IT}, or choose another --out."
+                    raise InputError(f"{file} cannot be removed: {error.strerror}.", hint) from None
         elif files and (differing := [name for name in identity if earlier.get(name) != identity[name]]):
             raise InputError(
                 f"{self.path} holds a study that differs from this one in its {differing[0]}.",
@@ -100,7 +105,8 @@ class StudyFolder:
             mode="json", include={"seed", "history", "graph_kind", "learning_rate", "final_pass", "max_time"}
         )
         digest = fingerprint([label, settings.model_dump(mode="json"), varying])
-        checkpoint = Checkpoint(self.path / "trials" / f"{label}-{digest[:8]}.checkpoint", digest)
+        name = re.sub(r"[^\w.-]", "_", label)  # A known input's name may hold signs that a file's cannot.
+        checkpoint = Checkpoint(self.path / "trials" / f"{name}-{digest[:8]}.checkpoint", digest)
         try:
             checkpoint.load()
         except DamagedCheckpoint:  # That costs one trial, and not the whole study.

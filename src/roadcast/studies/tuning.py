@@ -157,7 +157,10 @@ def _publish(journal: _Journal, space: Space, folder: StudyFolder) -> Study:
     options.pop("device", None)
 
     def relative(file: str) -> str:
-        return Path(os.path.relpath(Path(file).resolve(), folder.path.resolve())).as_posix()
+        try:
+            return Path(os.path.relpath(Path(file).resolve(), folder.path.resolve())).as_posix()
+        except ValueError:  # On Windows, no relative path leads to another drive.
+            return Path(file).resolve().as_posix()
 
     files = {name: relative(options[name]) for name in ("sensors", "graph") if name in options}
     known = {"known": [*map(relative, options["known"])]} if "known" in options else {}

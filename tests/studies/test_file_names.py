@@ -1,0 +1,37 @@
+import ntpath
+import os
+import tomllib
+
+import pandas as pd
+import pytest
+
+from roadcast import tune
+from roadcast.config.run import Config
+from roadcast.studies.folder import StudyFolder
+
+
+def test_any_label_gives_a_trial_a_file_of_its_own_that_windows_allows(tmp_path):
+    labels = ["rain mm/h", "rain mm:h", "fair?", "../up"]
+
+    paths = {StudyFolder(tmp_path).checkpoint(label, Config()).path for label in labels}
+
+    assert len(paths) == 4
+    assert {path.parent for path in paths} == {tmp_path / "trials"}
+    assert not set("".join(path.name for path in paths)) & set('<>:"/\\|?*')
+
+
+def test_the_best_options_name_a_graph_on_another_drive_in_full(speeds, quick, tmp_path, monkeypatch):
+    pytest.importorskip("optuna")
+    links = tmp_path / "links.csv"
+    pd.DataFrame({"from": list("abc"), "to": list("bcd")}).to_csv(links, index=False)
+    real = os.path.relpath
+
+    def relpath(path, start=None):
+        return real(path, start) if path != links else windows_relpath(r"D:\links.csv", r"C:\search")
+
+    windows_relpath = ntpath.relpath
+    monkeypatch.setattr(os.path, "relpath", relpath)
+
+    tune(speeds, graph=links, model="gcn", history=6, trials=1, out=tmp_path / "search", **quick)
+
+    assert tomllib.loads((tmp_path / "search" / "best.toml").read_text())["graph"] == links.as_posix()
