@@ -18,12 +18,11 @@ from sets import load_set, parser
 from versions import code_version
 
 from roadcast.engine.device import reuse_freed_memory
-from roadcast.models.registry import BASELINES, MODELS
+from roadcast.models.registry import BASELINES
 from roadcast.runs.fit import fit
 
 PAGE = Path(__file__).parents[1] / "docs" / "benchmarks.md"
 SEEDS = (0, 1, 2)
-TABLE_BUDGET = "15s"
 PEMS, LOS, LOS_3 = "pemsd7-34d", "los-loop-12", "los-loop-3"
 HEADLINE = (PEMS, LOS, "metr-la-29", "sz-taxi-40", "scats", "berlin")
 # These splits end before the sets' test days.
@@ -145,9 +144,13 @@ def finished(results):
     return [result for result in results if result]
 
 
+def seeds(name):
+    return SEEDS if name == PEMS else SEEDS[:1]
+
+
 def mixer_runs(results):
     runs = {
-        name: finished([results(name, outage=seed == 0, model="mixer", seed=seed) for seed in SEEDS])
+        name: finished([results(name, outage=seed == 0, model="mixer", seed=seed) for seed in seeds(name)])
         for name in HEADLINE
     }
     return {name: each for name, each in runs.items() if each}
@@ -199,21 +202,11 @@ def ingredients_table(results):
         yield [label, *(f"{change:+.1%}" for change in errors / whole - 1)]
 
 
-def models_table(results):
-    yield ["Model", "PeMSD7-34d, MAE at 15 / 30 / 45 min", "Los-loop, MAE / RMSE pooled to 15 min"]
-    # Presets are left out, and so is Chronos-2, which short.py scores on a sample.
-    for model in (name for name in MODELS if not name.startswith(("stgcn-", "tgcn-", "chronos"))):
-        pems, los = (results(name, model=model, max_time=TABLE_BUDGET, final_pass=False) for name in (PEMS, LOS_3))
-        if pems and los:
-            yield [model, at_steps([pems], form=".2f"), pooled([los], form=".2f")]
-
-
 TABLES = {
     "default": default_table,
     "ranges": ranges_table,
     "outages": outages_table,
     "ingredients": ingredients_table,
-    "models": models_table,
 }
 
 
