@@ -15,6 +15,7 @@ from roadcast.core.durations import format_duration
 from roadcast.core.errors import InputError, listed
 from roadcast.core.graph import Graph
 from roadcast.core.readings import Readings
+from roadcast.core.spelling import spelled
 from roadcast.io.drafts import output_draft
 from roadcast.io.readings import Source, readings_table
 from roadcast.io.readings.stating import stated_options
@@ -44,7 +45,7 @@ class Inspection:
 
     def __repr__(self) -> str:
         parts = self.sections() | {"Warnings": list(self.warnings)}
-        return "\n\n".join("\n  ".join([title, *lines]) for title, lines in parts.items() if lines)
+        return spelled("\n\n".join("\n  ".join([title, *lines]) for title, lines in parts.items() if lines))
 
     def table(self) -> pd.DataFrame:
         """The readings table: `time`, then a column a sensor, with nothing filled."""

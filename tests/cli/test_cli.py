@@ -3,6 +3,8 @@
 import io
 import json
 import os
+import re
+import shlex
 import signal
 import socket
 import subprocess
@@ -26,7 +28,7 @@ def cli(monkeypatch, capsys, tmp_path):
     speeds().rename(columns={"s0": "007", "s1": "=[red]1"}).to_csv("speeds.csv")
 
     def run(line):
-        monkeypatch.setattr(sys, "argv", ["roadcast", *line.split()])
+        monkeypatch.setattr(sys, "argv", ["roadcast", *shlex.split(line)])
         with pytest.raises(SystemExit) as ended:
             main()
         return ended.value.code, *capsys.readouterr()
@@ -34,12 +36,40 @@ def cli(monkeypatch, capsys, tmp_path):
     return run
 
 
-def test_help_imports_neither_torch_nor_pandas():
-    ran = subprocess.run([sys.executable, "-X", "importtime", *COMMAND[1:], "--help"], capture_output=True, text=True)
+@pytest.mark.parametrize(("words", "named"), [("--help", "backtest"), ("train -h", "tgcn"), ("train --help", "tgcn")])
+def test_help_imports_neither_torch_nor_pandas(words, named):
+    command = [sys.executable, "-X", "importtime", *COMMAND[1:], *words.split()]
+    ran = subprocess.run(command, capture_output=True, text=True)
     imported = {line.rpartition("|")[2].strip() for line in ran.stderr.splitlines()}
-    assert "backtest" in ran.stdout
+    assert named in ran.stdout
     assert "typer" in imported
     assert not imported & {"torch", "pandas"}
+
+
+def test_train_says_the_verdict_first_and_a_next_command_that_works(cli):
+    speeds().to_csv("no times.csv", index=False)
+    line = "train 'no times.csv' --start 2024-01-01 --interval 30min --quantity count --epochs 1 --horizon 2 --out run"
+    _, out, messages = cli(line)
+    lines = out.splitlines()
+    assert lines[0] == roadcast.load("run").record.verdict
+    assert len(lines) + len(messages.splitlines()) <= 20
+    assert "Warning: Training covers only" in messages
+    assert "when busy" in out
+    assert cli(lines[-1].removeprefix("Next: roadcast "))[0] == 0
+
+    _, full, messages = cli(f"{line} --model last-value --overwrite --verbose")
+    assert ("RMSE" in out, "RMSE" in full, "Fitting last-value" in messages) == (False, True, True)
+    assert "congestion" not in (out + full).lower()
+
+
+@pytest.mark.parametrize("line", ["inspect city.csv", "forecast run city.csv"])
+def test_redirected_output_holds_any_letter_under_a_legacy_code_page(cli, monkeypatch, line):
+    speeds().rename(columns={"s0": "Łódź"}).to_csv("city.csv")
+    roadcast.train("city.csv", model="last-value", horizon=2, out="run")
+    file = io.BytesIO()
+    monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(file, encoding="cp1252", write_through=True))
+    assert cli(line)[0] == 0
+    assert "Łódź" in file.getvalue().decode()
 
 
 def test_train_forecast_and_backtest(cli):
@@ -81,6 +111,17 @@ def test_what_the_user_can_fix_ends_with_status_2_and_its_cause(cli, tmp_path, l
     assert (status, out) == (2, "")
     assert cause in messages
     assert [path.name for path in tmp_path.iterdir()] == ["speeds.csv"]
+
+
+@pytest.mark.slow
+def test_the_demo_ends_with_one_screen_that_names_its_files(cli, tmp_path, monkeypatch):
+    monkeypatch.setattr("roadcast.engine.loop._Training._progress", lambda self, steps: min(1, steps / 3))
+    _, out, messages = cli("demo --out 'my city'")
+    assert len((out + messages).splitlines()) <= 24
+    named = re.findall(r"[a-z/-]+\.(?:csv|html)", out.partition("Next")[0])
+    assert [(tmp_path / "my city" / name).exists() for name in named] == [True] * 8
+    assert "serve 'my city/run' --replay 'my city/speeds.csv'" in out
+    print(out + messages)
 
 
 def test_running_out_of_memory_gives_a_message(cli, monkeypatch):

@@ -151,11 +151,11 @@ def test_no_alerts_give_an_empty_table_in_every_format(suffix, tmp_path):
 def test_what_a_run_lacks_is_refused_with_the_mend(tmp_path):
     run = roadcast.train(readings(), model="last-value", quantity="speed")
 
-    with pytest.raises(InputError, match="--routes"):
+    with pytest.raises(InputError, match="routes="):
         run.forecast(readings(), table="routes")
     with pytest.raises(InputError, match="Did you mean 'alerts'"):
         run.backtest(readings(), table="alert")
-    with pytest.raises(InputError, match="--sensors"):
+    with pytest.raises(InputError, match="sensors="):
         run.backtest(readings(), out=tmp_path / "layer.geojson")
     assert not [*tmp_path.iterdir()]
 

@@ -52,7 +52,7 @@ def test_a_form_of_unicode_can_be_given(tmp_path, encoding):
 
 
 def test_bytes_that_are_no_text_are_refused(tmp_path):
-    with pytest.raises(InputError, match="--encoding"):
+    with pytest.raises(InputError, match="encoding="):
         read_cells(saved(tmp_path, bytes(range(256))))
 
 
@@ -109,7 +109,7 @@ def test_numbers_are_read_as_spreadsheets_write_them(cells, numbers):
 
 def test_a_separator_that_could_be_either_is_refused_until_settled():
     cells = pd.Series(["1,234", "2,500"], name="flow")
-    with pytest.raises(InputError, match="--decimal"):
+    with pytest.raises(InputError, match="decimal="):
         parse_numbers(cells, "f")
     assert parse_numbers(cells, "f", decimal=".").tolist() == [1234, 2500]
     assert parse_numbers(cells, "f", decimal=",").tolist() == [1.234, 2.5]

@@ -134,7 +134,7 @@ def test_only_graph_models_learn_that_traffic_arrives_from_upstream(name):
 
 
 def test_a_history_too_short_for_the_blocks_is_refused_with_values_that_work():
-    with pytest.raises(InputError, match="--history 13 or more, temporal_width=2 or less, blocks=2 or fewer"):
+    with pytest.raises(InputError, match="history=13 or more, temporal_width=2 or less, blocks=2 or fewer"):
         model_config({"name": "stgcn", "blocks": 3}).build(Setup(task_of(12), one_way_road(2)))
 
 

@@ -97,5 +97,5 @@ def test_calendar_is_local_across_a_clock_change_and_knows_regional_holidays():
 def test_durations_become_steps():
     interval = task_of(minutes=15).interval
     assert TaskOptions.parse({"horizon": "24h", "history": "8"}).task(interval).horizon == 96
-    with pytest.raises(InputError, match="--horizon 30min"):
+    with pytest.raises(InputError, match='horizon="30min"'):
         TaskOptions.parse({"horizon": "20min"}).task(interval)

@@ -5,6 +5,8 @@ from scipy import sparse
 
 import roadcast
 from roadcast.cli.reporting import report
+from roadcast.core.readings import Quantity
+from roadcast.evaluation.diagnoses import poor_coverage
 from roadcast.report import arrays, run_page
 from roadcast.report.places import places
 
@@ -128,3 +130,16 @@ def test_an_older_run_whose_ranges_fail_in_congestion_gets_no_all_clear(run):
     page = run_page(record, run.graph, run.report_arrays)
     assert "The ranges are too narrow" in page
     assert "The checks found no sign" not in page
+    assert "Only the mixer" in poor_coverage(record).advice
+
+    as_mixer = record.test.model_copy(update={"models": {"mixer": models["autoregression"]}})
+    assert "mixer" not in poor_coverage(record.model_copy(update={"chosen": "mixer", "test": as_mixer})).advice
+
+
+@pytest.mark.parametrize(("kind", "named"), [("count", "count"), (None, "readings")])
+def test_only_speeds_are_in_congestion_and_an_unnamed_quantity_is_readings(run, kind, named):
+    record = run.record.model_copy(update={"quantities": (Quantity(kind=kind),)})
+    page = run_page(record, run.graph, run.report_arrays)
+    assert f"Forecasts of {named} at 12 sensors" in page
+    assert "mean error when busy" in page
+    assert "congest" not in page.lower()

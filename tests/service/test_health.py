@@ -75,7 +75,7 @@ def test_an_old_run_is_pointed_out(client):
 
 def test_durations_may_be_text(start):
     assert start(max_age="15min", keep="2d").live.max_age == timedelta(minutes=15)
-    with pytest.raises(InputError, match="--max-age cannot be 'soon'"):
+    with pytest.raises(InputError, match="max_age= cannot be 'soon'"):
         start(max_age="soon")
     with pytest.raises(InputError, match="over 3,660 days"):
         start(keep="9999d")

@@ -15,7 +15,7 @@ def test_seeds_are_a_count_or_a_list(given, seeds):
 
 @pytest.mark.parametrize("given", [0, -1, "", "two", "1.5", [], 101, 10**30])
 def test_other_seeds_are_refused(given):
-    with pytest.raises(InputError, match="--seeds"):
+    with pytest.raises(InputError, match="seeds="):
         parse_seeds(given, first=0)
 
 

@@ -129,8 +129,8 @@ def test_a_spent_budget_leaves_the_defaults(speeds, quick):
     ("options", "message"),
     [
         ({"model": "arima"}, "nothing to tune"),
-        ({"trials": 0}, "--trials"),
-        ({"trial_time": "5"}, "--trial-time cannot"),
+        ({"trials": 0}, "trials="),
+        ({"trial_time": "5"}, "trial_time= cannot"),
         ({"trial_time": "2h"}, "longer than the whole"),
         ({"model": {"name": "lstm", "hidden": 4}, "history": 3, "learning_rate": 0.1}, "Leave some"),
     ],

@@ -15,7 +15,7 @@ Axis = Literal["x", "y", "z", "-x", "-y", "-z"]
 class ClipOptions(Options):
     """How a table of clips is read."""
 
-    up: Axis = Field(default="y", description="The axis that points up: y by default, and -y for image coordinates.")
+    up: Axis = Field(default="y", description="The axis that points up, which is -y in images.")
     sheet: str | None = Field(default=None, description="The workbook's sheet with the clips, if not the first.")
     encoding: str | None = Field(default=None, description="The text encoding, where it is not recognised.")
     decimal: Literal["point", "comma"] | None = Field(

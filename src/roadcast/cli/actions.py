@@ -8,6 +8,7 @@ import typer
 from roadcast import actions
 from roadcast.actions.options import ActionOptions, ClipOptions
 from roadcast.actions.record import RECALL_HEADER, ActionRecord
+from roadcast.cli.help import Command, new_app
 from roadcast.cli.options import (
     ConfigFile,
     JsonFlag,
@@ -17,16 +18,16 @@ from roadcast.cli.options import (
     required_out,
     with_options,
 )
-from roadcast.cli.terminal import print_json, print_table, say, training_into
+from roadcast.cli.terminal import print_json, print_table, run_training, say, say_saved
 
-actions_app = typer.Typer(no_args_is_help=True, help="Recognise actions in clips of a moving skeleton.")
+actions_app = new_app("Recognise actions in clips of a moving skeleton.")
 
 ClipsArgument = Annotated[
     Path, typer.Argument(help="A table with a row a frame: clip, frame, label, subject, and JOINT_x, _y and _z.")
 ]
 
 
-@actions_app.command()
+@actions_app.command(cls=Command)
 @with_options(ActionOptions, without=("patience", "mixed_precision"))
 def train(
     clips: ClipsArgument,
@@ -38,13 +39,15 @@ def train(
     """Train a classifier, score it beside a nearest neighbour, and save a run folder."""
     if config_file:
         options = ActionOptions.from_toml(config_file).given() | options
-    with training_into(required_out(ActionOptions.parse(options), "runs/gym")) as observer:
+    out = required_out(ActionOptions.parse(options), "runs/gym")
+    with run_training() as observer:
         record = actions.train(clips, bones, observer=observer, **options).record
     if observer:
         print_json(_summary(record)) if as_json else _print_scores(record)
+        say_saved(out)
 
 
-@actions_app.command()
+@actions_app.command(cls=Command)
 @with_options(ClipOptions)
 def predict(run: RunArgument, clips: ClipsArgument, options: dict[str, Any], out: TableOut = None) -> None:
     """Name each clip's action. Without --out, the table goes to standard output as CSV."""
@@ -60,6 +63,6 @@ def _summary(record: ActionRecord) -> dict[str, Any]:
 
 
 def _print_scores(record: ActionRecord) -> None:
+    say(record.verdict, "bold")
     if record.test:
         print_table("Recall on the test subjects", RECALL_HEADER, record.test.rows())
-    say(record.verdict, "bold")

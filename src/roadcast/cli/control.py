@@ -1,29 +1,30 @@
-"""Alerts, and the scores of travel times and of the chance of congestion, on the terminal."""
+"""The scores of travel times and of the chance of congestion, on the terminal."""
 
 from typing import TYPE_CHECKING
 
-from roadcast.cli.terminal import figure, print_table, say
+from roadcast.cli.terminal import print_table, say
 from roadcast.core.errors import listed
-from roadcast.core.task import Task
+from roadcast.core.numbers import number, percent
 from roadcast.evaluation.control_scores import ControlScores
 
 if TYPE_CHECKING:
-    import pandas as pd
+    from roadcast.evaluation.record import Record
 
 _MOST_ROUTES = 12
 
 
-def print_control(scores: ControlScores, task: Task) -> None:
+def print_control(scores: ControlScores, record: "Record") -> None:
+    task = record.task
     if (jams := scores.jams) and jams.share_congested:
         say(
-            f"Chance of congestion: Brier score {jams.brier:.4f}, against {jams.forecast_brier:.4f} for a yes or no "
-            f"from the forecast; calibration error {figure(jams.calibration_error)}."
+            f"Chance of {record.peak.name}: Brier score {number(jams.brier)}, against {number(jams.forecast_brier)} "
+            f"for a yes or no from the forecast; calibration error {number(jams.calibration_error)}."
         )
     rows, scored = [], [route for route in scores.routes if route.pooled.count]
     for route in scored[:_MOST_ROUTES]:
         score = route.pooled
-        errors = [figure(value, 2) for value in (route.km, score.mae, score.present_mae, score.usual_mae)]
-        rows.append([route.name, *errors, figure(100 * (score.coverage or 0), 1, "%"), figure(score.width, 2)])
+        errors = [number(value) for value in (route.km, score.mae, score.present_mae, score.usual_mae)]
+        rows.append([route.name, *errors, percent(score.coverage), number(score.width)])
     if rows:
         header = ["route", "km", "MAE", "at present speeds", "usual time", f"{100 * task.level:g}% cover", "width"]
         more = f"; the first {len(rows)} of {len(scored):,} routes" * (len(scored) > len(rows))
@@ -34,12 +35,3 @@ def print_control(scores: ControlScores, task: Task) -> None:
             "length has no readings. A longer --horizon, or shorter --routes, may help.",
             "yellow",
         )
-
-
-def print_alerts(alerts: "pd.DataFrame") -> None:
-    rows = [
-        [each["sensor"], f"{each['start']:%H:%M}", "open" if each["status"] == "open" else f"{each['end']:%H:%M}"]
-        + [figure(each[name], 0) for name in ("reading", "usual", "extent")]
-        for each in alerts.to_dict("records")
-    ]
-    print_table("Alerts on the last day", ["at", "from", "until", "reading", "usual", "sensors"], rows)

@@ -21,10 +21,10 @@ _INPUTS = ("speeds.csv", "sensors.csv", "routes.csv", "incidents.csv")
 _OUTPUTS = ("run", "forecast.csv", "travel-times.csv", "alerts.csv", "alerts.geojson")
 
 
-def run_demo(folder: Path, overwrite: bool = False, observer: Observer | None = None) -> tuple[Run, pd.DataFrame]:
+def run_demo(folder: Path, overwrite: bool = False, observer: Observer | None = None) -> Run:
     """Write the city's files into `folder`, train on them as a user would, and forecast the next hour.
 
-    It also gives the alerts of the last day, on which the city had incidents as on any other.
+    It also writes the alerts of the last day, on which the city had incidents as on any other.
     """
     paths = [folder / name for name in (*_INPUTS, *_OUTPUTS)]
     if not overwrite and (taken := [path for path in paths if path.exists()]):
@@ -46,4 +46,4 @@ def run_demo(folder: Path, overwrite: bool = False, observer: Observer | None = 
     assert alerts is not None
     for path in alert_files:
         run.write(alerts, path)
-    return run, alerts
+    return run

@@ -6,14 +6,13 @@ from typing import Annotated, Any
 import typer
 
 import roadcast
-from roadcast.cli.options import FrozenFlag, RunArgument, with_options
+from roadcast.cli.options import DEMO_FOLDER, FrozenFlag, RunArgument, with_options
 from roadcast.cli.terminal import say, stderr, training_progress
 from roadcast.config.base import duration_option
 from roadcast.config.known import KnownOptions
 from roadcast.config.reading import ReadOptions
 from roadcast.core.errors import InputError
 
-_DEMO_FOLDER = Path("roadcast-demo")
 _DEMO_MORNING = "2025-03-17 06:30"  # On the first test day, just before the rush hour and its incidents.
 
 
@@ -46,13 +45,13 @@ def serve(
     age_limit = None if max_age is None else duration_option("--max-age", max_age)
     start = roadcast.service.serve  # A missing extra is reported before the demo is trained.
     if run is None:
-        run, replay = _DEMO_FOLDER / "run", [_DEMO_FOLDER / "speeds.csv"]
+        run, replay = DEMO_FOLDER / "run", [DEMO_FOLDER / "speeds.csv"]
         replay_from = replay_from or _DEMO_MORNING
         if not run.exists():
             from roadcast.cli.demo import run_demo
 
-            with training_progress() as observer:
-                run_demo(_DEMO_FOLDER, observer=observer)
+            with training_progress(verbose=False) as observer:
+                run_demo(DEMO_FOLDER, observer=observer)
     start(
         run,
         host=host,

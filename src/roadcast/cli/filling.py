@@ -8,12 +8,13 @@ import typer
 
 import roadcast
 from roadcast.cli.options import ConfigFile, JsonFlag, ReadingsArgument, refuse_to_replace, with_options
-from roadcast.cli.terminal import figure, print_json, print_table, say, stderr
+from roadcast.cli.terminal import print_json, print_table, say, stderr
 from roadcast.config.cleaning import CleanOptions
 from roadcast.config.reading import ReadOptions
 from roadcast.config.run import config_from
 from roadcast.config.task import TaskOptions
 from roadcast.core.errors import InputError
+from roadcast.core.numbers import number, percent
 
 
 @with_options(ReadOptions, CleanOptions, TaskOptions, without={"history", "horizon", "split", "protocol"})
@@ -70,8 +71,8 @@ def _show(summary: dict[str, Any]) -> None:
         rows = [
             [
                 row["method"],
-                *(figure(row[score]) for score in ("mae", "rmse", "bias")),
-                figure(row["coverage"] and 100 * row["coverage"], 1, "%"),
+                *(number(row[score]) for score in ("mae", "rmse", "bias")),
+                percent(row["coverage"]),
             ]
             for row in summary["scores"]
         ]

@@ -6,24 +6,28 @@ from typing import Annotated, Any
 import typer
 
 import roadcast
-from roadcast.cli.control import print_alerts, print_control
+from roadcast.cli.control import print_control
 from roadcast.cli.options import (
+    DEMO_FOLDER,
     FrozenFlag,
     JsonFlag,
     ReadingsArgument,
     RunArgument,
     TableOut,
+    VerboseFlag,
     refuse_to_replace,
     required_out,
     with_options,
 )
 from roadcast.cli.scores import print_run, print_scores, run_summary
 from roadcast.cli.starting import import_runs
-from roadcast.cli.terminal import print_json, say, training_into, training_progress
+from roadcast.cli.terminal import command, print_json, run_training, say, say_saved, training_progress
 from roadcast.config.base import duration_option
 from roadcast.config.known import KnownOptions
 from roadcast.config.reading import ReadOptions
 from roadcast.config.run import Config, config_from
+
+_MOST_PATHS_REPEATED = 3
 
 TableChoice = Annotated[
     str | None, typer.Option(metavar="NAME", help="The table to give: sensors (the default), routes or alerts.")
@@ -31,13 +35,27 @@ TableChoice = Annotated[
 
 
 @with_options(Config)
-def train(readings: ReadingsArgument, options: dict[str, Any], as_json: JsonFlag = False) -> None:
+def train(
+    readings: ReadingsArgument, options: dict[str, Any], verbose: VerboseFlag = False, as_json: JsonFlag = False
+) -> None:
     """Train a model, score it beside the baselines, and save a run folder."""
     config = config_from(options)
-    with training_into(required_out(config, "runs/city")) as observer:
+    out = required_out(config, "runs/city")
+    with run_training(verbose) as observer:
         record = roadcast.train(readings, config=config, observer=observer).record
-    if observer:
-        print_json(run_summary(record)) if as_json else print_run(record)
+    if not observer:
+        return
+    print_json(run_summary(record)) if as_json else print_run(record, verbose)
+    say_saved(out)
+    if not as_json:
+        say(f"Next: {_forecast_command(readings, config)}")
+
+
+def _forecast_command(readings: list[Path], config: Config) -> str:
+    """The run remembers how to read its files, but not the known inputs, nor when a file without times starts."""
+    words: list[object] = [*readings] if len(readings) <= _MOST_PATHS_REPEATED else ["NEWEST-READINGS"]
+    words += ["--start", config.start] if config.start else []
+    return command("forecast", config.out, *words, *(word for file in config.known for word in ("--known", file)))
 
 
 @with_options(KnownOptions, ReadOptions)
@@ -96,36 +114,35 @@ def backtest(
         summary = {"verdict": verdict, "model": record.chosen, "sensors": record.sensors, **scores.model_dump()}
         print_json(summary | {"control": result.control.model_dump()})
     else:
-        print_scores(scores, record)
-        print_control(result.control, record.task)
         say(verdict, "bold")
+        print_scores(scores, record)
+        print_control(result.control, record)
 
 
 def demo(
-    out: Annotated[Path, typer.Option(help="The folder for the city's files and the run.")] = Path("roadcast-demo"),
+    out: Annotated[Path, typer.Option(help="The folder for the city's files and the run.")] = DEMO_FOLDER,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace files of the same names.")] = False,
+    verbose: VerboseFlag = False,
     as_json: JsonFlag = False,
 ) -> None:
     """Run the whole job on a simulated city, offline, in about a minute."""
     from roadcast.cli.demo import run_demo
 
-    with training_progress() as observer:
-        run, alerts = run_demo(out, overwrite, observer)
+    with training_progress(verbose=verbose) as observer:
+        run = run_demo(out, overwrite, observer)
     if as_json:
         print_json({"simulated": True, **run_summary(run.record)})
         return
-    print_run(run.record)
-    print_alerts(alerts)
+    print_run(run.record, verbose)
     say(f"\nAll of this data is simulated. {out} now holds:")
-    say("  speeds.csv, sensors.csv, routes.csv   the inputs, as examples to imitate")
     say("  run/report.html                       the report, to open in a browser")
     say("  forecast.csv, travel-times.csv        the next hour")
-    say("  alerts.csv, alerts.geojson            the last day's alerts; incidents.csv has what really happened")
-    say("The same job, by hand:")
-    files = f"{out / 'speeds.csv'} --sensors {out / 'sensors.csv'} --routes {out / 'routes.csv'}"
-    say(f"  roadcast train {files} --quantity speed --unit km/h --out my-run")
-    say(f"  roadcast forecast my-run {out / 'speeds.csv'}")
-    say(f"  roadcast forecast my-run {out / 'speeds.csv'} --table routes")
+    say("  alerts.csv, incidents.csv             the last day's alerts, and what happened")
+    say("  speeds.csv, sensors.csv, routes.csv   the inputs, as examples to imitate")
+    say("Next, watch the city on the live screen, or train on a file of your own:")
+    city = ["--demo"] if out == DEMO_FOLDER else [out / "run", "--replay", out / "speeds.csv"]
+    say(f"  {command('serve', *city)}")
+    say(f"  {command('train', 'YOUR-FILE.csv', '--out', 'my-run')}")
 
 
 COMMANDS = (demo, train, forecast, backtest)

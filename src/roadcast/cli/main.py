@@ -9,13 +9,15 @@ from typing import Annotated, NoReturn
 import typer
 
 from roadcast.cli import actions, deploying, filling, forecasting, reporting, studying, updating
-from roadcast.cli.terminal import say, show_log, stderr
+from roadcast.cli.help import Command, new_app
+from roadcast.cli.terminal import accept_any_text, say, showing_log, stderr
 from roadcast.core.errors import InputError
+from roadcast.core.spelling import on_command_line
 
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+app = new_app("Forecast traffic on a road network. Start with `roadcast demo`. After a command, -h shows its options.")
 for module in (forecasting, updating, reporting, filling, studying, deploying):
     for command in module.COMMANDS:
-        app.command()(command)
+        app.command(cls=Command)(command)
 app.add_typer(studying.datasets_app, name="datasets")
 app.add_typer(actions.actions_app, name="actions")
 
@@ -28,9 +30,10 @@ def _print_version(wanted: bool) -> None:
 
 @app.callback()
 def _options(
+    context: typer.Context,
     version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
 ) -> None:
-    """Forecast traffic on a road network. Start with `roadcast demo`."""
+    context.with_resource(on_command_line())
 
 
 def _fail(problem: str, hint: str = "") -> NoReturn:
@@ -40,9 +43,10 @@ def _fail(problem: str, hint: str = "") -> NoReturn:
 
 def main() -> None:
     """Whatever the user can fix ends with one message and status 2."""
-    show_log(logging.INFO if os.environ.get("RANK", "0") == "0" else logging.ERROR)
+    accept_any_text()
     try:
-        app(prog_name="roadcast")
+        with showing_log(logging.INFO if os.environ.get("RANK", "0") == "0" else logging.ERROR):
+            app(prog_name="roadcast")
     except InputError as error:
         _fail(error.problem, error.hint)
     except OSError as error:

@@ -16,10 +16,13 @@ from roadcast.config.graph import GraphOptions
 from roadcast.config.output import OutputOptions
 from roadcast.config.reading import ReadOptions
 from roadcast.config.run import Config
-from roadcast.config.training import TrainingOptions
+from roadcast.config.task import TaskOptions
+from roadcast.config.training import SET_BY_MODELS, TrainingOptions
 from roadcast.core.errors import InputError
 
 Command = Callable[..., None]
+
+DEMO_FOLDER = Path("roadcast-demo")
 
 ReadingsArgument = Annotated[list[Path], typer.Argument(help="Files of readings, or folders to search.")]
 RunArgument = Annotated[Path, typer.Argument(help="The folder that `train` wrote.")]
@@ -28,6 +31,7 @@ FrozenFlag = Annotated[
     bool, typer.Option("--frozen", help="Keep the run's profiles and ranges as saved, whatever newer readings show.")
 ]
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print the results as JSON.")]
+VerboseFlag = Annotated[bool, typer.Option("--verbose", help="Print every step, and the full table of scores.")]
 ConfigFile = Annotated[Path | None, typer.Option("--config", help="A TOML file of options; the command line wins.")]
 ModelSettings = Annotated[
     list[str] | None,
@@ -35,12 +39,15 @@ ModelSettings = Annotated[
 ]
 
 _PANELS: dict[type[Options], str] = {
+    TaskOptions: "What to forecast",
     ReadOptions: "Reading the files",
     CleanOptions: "Cleaning",
     GraphOptions: "Graph",
-    TrainingOptions: "Training (each model has its own defaults)",
+    TrainingOptions: "Training",
 }
-_FLAGS = {"from_run": "--from"}
+# In messages, a refresh is --from-run, as --from is also where a backtest starts.
+_FLAGS = {"from_run": ["--from", "--from-run"]}
+_SWITCHES = ("overwrite", "resume")
 
 
 def with_options(*groups: type[Options], without: Collection[str] = ()) -> Callable[[Command], Command]:
@@ -50,7 +57,7 @@ def with_options(*groups: type[Options], without: Collection[str] = ()) -> Calla
     """
     fields = {name: field for group in groups for name, field in group.model_fields.items() if name not in without}
     kinds = {"settings": ModelSettings, "config": ConfigFile} if Config in groups else {}
-    kinds |= {name: _annotation(name, field) for name, field in fields.items()}
+    kinds |= {name: _annotation(name, field, Config in groups) for name, field in fields.items()}
     added = [Parameter(name, Parameter.KEYWORD_ONLY, default=None, annotation=kind) for name, kind in kinds.items()]
 
     def decorate(command: Command) -> Command:
@@ -68,22 +75,36 @@ def with_options(*groups: type[Options], without: Collection[str] = ()) -> Calla
     return decorate
 
 
-def _annotation(name: str, field: FieldInfo) -> Any:
-    flag = _FLAGS.get(name, "--" + name.replace("_", "-"))
+def _annotation(name: str, field: FieldInfo, has_model: bool) -> Any:
+    flags = _FLAGS.get(name, ["--" + name.replace("_", "-")])
     kinds = [field.annotation, *get_args(field.annotation)]
     choices = [choice for kind in kinds if get_origin(kind) is Literal for choice in get_args(kind)]
     kind: Any = list[str] if get_origin(field.annotation) is tuple else str
     if bool in kinds:
-        kind, flag = bool, flag if name in ("overwrite", "resume") else f"{flag}/--no-{flag[2:]}"
-    metavar = "PATH" if Path in kinds else "N" if int in kinds or float in kinds else "TEXT"
+        kind, flags = bool, flags if name in _SWITCHES else [f"{flags[0]}/--no-{flags[0][2:]}"]
+    is_path = Path in kinds or name == "known"
+    metavar = "PATH" if is_path else "N" if int in kinds or float in kinds else "TEXT"
+    default = "the model's own" if has_model and name in SET_BY_MODELS else _default(name, field)
+    sentences = [
+        field.description,
+        choices and f"One of: {', '.join(map(str, choices))}.",
+        default and f"Default: {default}.",
+    ]
     option = typer.Option(
-        flag,
-        help=f"{field.description} One of: {', '.join(map(str, choices))}." if choices else field.description,
+        *flags,
+        help=" ".join(each for each in sentences if isinstance(each, str) and each),
         metavar=None if kind is bool else metavar,
         show_default=False,
         rich_help_panel=next((title for group, title in _PANELS.items() if name in group.model_fields), None),
     )
     return Annotated[kind | None, option]
+
+
+def _default(name: str, field: FieldInfo) -> str:
+    """Typer cannot show it, as it must pass None for an option that was not given."""
+    if isinstance(field.default, bool):
+        return "" if name in _SWITCHES else "on" if field.default else "off"
+    return str(field.default) if isinstance(field.default, str | int | float) else ""
 
 
 def refuse_to_replace(inputs: list[Path], out: Path | None, option: str = "--out") -> None:

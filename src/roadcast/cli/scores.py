@@ -3,29 +3,36 @@
 from typing import TYPE_CHECKING, Any
 
 from roadcast.cli.control import print_control
-from roadcast.cli.terminal import figure, print_table, say
-from roadcast.evaluation.scores import Evaluation
+from roadcast.cli.terminal import print_table, say
+from roadcast.core.numbers import number, percent
+from roadcast.evaluation.scores import Evaluation, Score
 
 if TYPE_CHECKING:
     from roadcast.evaluation.record import Record
 
+_MOST_NOTES = 2
 
-def _percent(share: float | None) -> str:
-    return figure(share and 100 * share, 1, "%")
+
+def _in_percent(value: float | None) -> str:
+    return percent(value and value / 100)
+
+
+def _cells(score: Score, is_flow: bool) -> list[str]:
+    errors = [number(score.mae), number(score.rmse), _in_percent(score.mape)]
+    relative = [_in_percent(score.wape), percent(score.geh_under_5)] * is_flow
+    return [*errors, *relative, percent(score.coverage), number(score.width), number(score.interval_score)]
 
 
 def print_scores(evaluation: Evaluation, record: "Record") -> None:
+    """The full table."""
     task, unit = record.task, record.quantity.unit
     rows, is_flow = [], evaluation.models[record.chosen].pooled.geh is not None
     for name, scores in evaluation.models.items():
         leads = {label if scores.days else f"at {label}": score for label, score in scores.headline(task).items()}
-        totals = {"pooled": scores.pooled, "in congestion": scores.congestion, "at its onset": scores.onset}
+        totals = {"pooled": scores.pooled, record.peak.during: scores.congestion, "at its onset": scores.onset}
         for position, (label, score) in enumerate([*(scores.groups or leads).items(), *totals.items()]):
             if score.count:
-                relative = [figure(score.wape, 2, "%"), _percent(score.geh_under_5)] if is_flow else []
-                errors = [figure(score.mae), figure(score.rmse), figure(score.mape, 2, "%"), *relative]
-                ranges = [_percent(score.coverage), figure(score.width, 2), figure(score.interval_score, 2)]
-                rows.append(["" if position else name, label, *errors, *ranges])
+                rows.append(["" if position else name, label, *_cells(score, is_flow)])
     title = (
         f"Scores on {evaluation.windows:,} {evaluation.part} windows, issued {evaluation.first} to {evaluation.last}"
     )
@@ -34,23 +41,55 @@ def print_scores(evaluation: Evaluation, record: "Record") -> None:
     print_table(f"{title}, in {unit or 'the unit of the readings'}; missing readings are not scored", header, rows)
     pooled = evaluation.models[record.chosen].pooled
     say(
-        f"{record.chosen}, pooled: accuracy {figure(pooled.accuracy)}, R2 {figure(pooled.r2)}, "
-        f"explained variance {figure(pooled.explained_variance)}."
+        f"{record.chosen}, pooled: accuracy {number(pooled.accuracy)}, R2 {number(pooled.r2)}, "
+        f"explained variance {number(pooled.explained_variance)}."
     )
     for note in evaluation.notes:
         say(note)
 
 
-def print_run(record: "Record") -> None:
-    print_scores(record.evaluation, record)
-    print_control(record.control, record.task)
-    for known in record.known:
-        say(f"Known in advance, {known.name}: {known.finding}.")
-    if record.learned_since_test:
-        say(record.learned_since_test)
-    for diagnosis in record.diagnoses:
-        say(f"{diagnosis.finding} {diagnosis.evidence} {diagnosis.advice}", "yellow")
+def print_run(record: "Record", verbose: bool) -> None:
+    """The verdict, and then either a row for each model or everything that was measured."""
     say(record.verdict, "bold")
+    if verbose:
+        print_scores(record.evaluation, record)
+        print_control(record.control, record)
+        if record.learned_since_test:
+            say(record.learned_since_test)
+    else:
+        _print_errors(record)
+    if record.known:
+        findings = [f"Known in advance, {known.name}: {known.finding}." for known in record.known]
+        say(("\n" if verbose else " ").join(findings))
+    for diagnosis in record.diagnoses:
+        say(" ".join([diagnosis.finding, *[diagnosis.evidence] * verbose, diagnosis.advice]), "yellow")
+    if not verbose:
+        _print_notes(record.notes)
+
+
+def _print_errors(record: "Record") -> None:
+    evaluation, task, peak = record.evaluation, record.task, record.peak
+    rows, period = [], record.periods[evaluation.part]
+    for name, scores in evaluation.models.items():
+        leads = list(scores.headline(task).items())
+        columns = dict([leads[0], leads[-1], ("overall", scores.pooled), (peak.during, scores.congestion)])
+        rows.append([name, *(number(score.mae) for score in columns.values())])
+    unit = f" in {record.quantity.unit}" if record.quantity.unit else ""
+    title = f"Mean error (MAE){unit} on the {evaluation.part} days, {period.first[:10]} to {period.last[:10]}"
+    print_table(title, ["model", *columns], rows)
+    chosen = evaluation.models[record.chosen]
+    if chosen.pooled.coverage is not None:
+        at_peak = f", and {percent(chosen.congestion.coverage)} {peak.during}" * bool(chosen.congestion.count)
+        say(f"The {100 * task.level:g}% ranges held {percent(chosen.pooled.coverage)} of the readings{at_peak}.")
+
+
+def _print_notes(notes: list[str]) -> None:
+    """Those that the user may want to act on: what was set aside, and guesses that an option overrules."""
+    wanted = [note for note in notes if "set aside" in note] + [note for note in notes if " --" in note]
+    wanted = list(dict.fromkeys(wanted))
+    if wanted:
+        more = len(wanted) - _MOST_NOTES
+        say("\n".join(wanted[:_MOST_NOTES]) + f" The report has {more} more of such notes." * (more > 0), "dim")
 
 
 def run_summary(record: "Record") -> dict[str, Any]:

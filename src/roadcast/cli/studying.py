@@ -1,6 +1,5 @@
 """Experiments: `compare`, `ablate`, `tune`, and the public data sets to run them on."""
 
-import shlex
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
@@ -9,14 +8,16 @@ import typer
 from rich.progress import BarColumn, DownloadColumn, Progress, TimeRemainingColumn
 
 import roadcast
+from roadcast.cli.help import Command, new_app
 from roadcast.cli.options import (
     JsonFlag,
     ReadingsArgument,
     required_out,
     with_options,
 )
-from roadcast.cli.terminal import figure, print_json, print_table, say, stderr, training_progress
+from roadcast.cli.terminal import command, print_json, print_table, say, stderr, training_progress
 from roadcast.config.run import Config, config_from
+from roadcast.core.numbers import decimals_of, number
 
 Seeds = Annotated[str, typer.Option(metavar="N|LIST", help="How many seeds, from --seed up, or a list such as 1,5,9.")]
 Row = dict[str, Any]
@@ -69,8 +70,8 @@ def tune(
         "tune", readings, options | {"max_time": max_time}, as_json, _tuning_cells, trials=trials, trial_time=trial_time
     )
     best = f"{config_from(options).out}/best.toml"
-    command = ["roadcast", "train", *map(str, readings), "--config", best, "--out", "runs/tuned"]
-    say(f"Train with the best settings: {shlex.join(command)}", console=stderr)
+    line = command("train", *readings, "--config", best, "--out", "runs/tuned")
+    say(f"Train with the best settings: {line}", console=stderr)
 
 
 COMMANDS = (compare, ablate, tune)
@@ -95,9 +96,13 @@ def _study(
     say(f"Saved {study.kind}.csv and {study.kind}.json in {config.out}.", console=stderr)
 
 
-def _with_spread(row: Row, column: str, decimals: int = 3) -> str:
+def _with_spread(row: Row, column: str) -> str:
     spread = row[f"{column}_sd"]
-    return figure(row[column], decimals) + ("" if spread is None else f" ±{spread:.{decimals}f}")
+    return number(row[column]) + ("" if spread is None else f" ±{spread:,.{decimals_of(row[column])}f}")
+
+
+def _seconds(seconds: float | None) -> str:
+    return "-" if seconds is None else f"{seconds:,.0f} s"
 
 
 def _comparison_cells(row: Row) -> dict[str, str]:
@@ -108,9 +113,9 @@ def _comparison_cells(row: Row) -> dict[str, str]:
         "validation MAE": _with_spread(row, "validation_mae"),
         "MAE": _with_spread(row, "mae"),
         "RMSE": _with_spread(row, "rmse"),
-        "MAPE %": _with_spread(row, "mape", 2),
-        **{f"MAE at {column.removeprefix('mae_at_')}": figure(row[column]) for column in steps},
-        "training": figure(row["training_seconds"], 1, " s"),
+        "MAPE %": _with_spread(row, "mape"),
+        **{f"MAE at {column.removeprefix('mae_at_')}": number(row[column]) for column in steps},
+        "training": _seconds(row["training_seconds"]),
         "final pass": "yes" if row["final_pass"] else "no",
     }
 
@@ -128,13 +133,13 @@ def _ablation_cells(row: Row) -> dict[str, str]:
 
 def _tuning_cells(row: Row) -> dict[str, str]:
     cells = {name.replace("_", " "): str(value) for name, value in row.items() if name not in ("mae", "seconds")}
-    return cells | {"MAE": figure(row["mae"]), "time": figure(row["seconds"], 1, " s")}
+    return cells | {"MAE": number(row["mae"]), "time": _seconds(row["seconds"])}
 
 
-datasets_app = typer.Typer(no_args_is_help=True, help="The standard public data sets.")
+datasets_app = new_app("The standard public data sets.")
 
 
-@datasets_app.command("list")
+@datasets_app.command("list", cls=Command)
 def list_datasets(as_json: JsonFlag = False) -> None:
     """Name the data sets that `get` can fetch."""
     from roadcast.datasets import DATASETS
@@ -146,7 +151,7 @@ def list_datasets(as_json: JsonFlag = False) -> None:
         say(f"{name:10}{each.about} Source: {each.credit}")
 
 
-@datasets_app.command("get")
+@datasets_app.command("get", cls=Command)
 def get_dataset(
     name: Annotated[str, typer.Argument(help="A name from `datasets list`.")],
     cache: Annotated[

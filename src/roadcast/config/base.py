@@ -10,6 +10,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
 
 from roadcast.core.durations import parse_duration
 from roadcast.core.errors import InputError, suggestion
+from roadcast.core.spelling import spelled_name
 
 # One name or several: an option that may be repeated.
 Names = Annotated[
@@ -36,7 +37,7 @@ class Options(BaseModel):
                     f"{where}'{name}' is not a known option.", suggestion(name, cls.model_fields)
                 ) from None
             cause = first["msg"].removeprefix("Value error, ").rstrip(".")
-            subject = f"{name.replace('_', '-')} cannot be {first['input']!r}: " if name else ""
+            subject = f"{spelled_name(name)} cannot be {first['input']!r}: " if name else ""
             raise InputError(f"{where}{subject}{cause}.") from None
 
     @classmethod

@@ -14,6 +14,7 @@ from roadcast.config.run import Config
 from roadcast.core.graph import Graph
 from roadcast.core.history import Observer
 from roadcast.core.readings import Kind
+from roadcast.core.spelling import spelled
 
 Span: TypeAlias = timedelta | str
 Columns: TypeAlias = str | Sequence[str]
@@ -100,6 +101,8 @@ def with_keywords(function: Function) -> Function:
     *own, _ = signature.parameters.values()
     added = [inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None) for name in Keywords.__annotations__]
     function.__signature__ = signature.replace(parameters=own + added)  # type: ignore[attr-defined]
-    meanings = "".join(f"\n  {name}: {option.description}" for name, option in Config.model_fields.items())
+    meanings = "".join(
+        f"\n  {name}: {spelled(option.description or '')}" for name, option in Config.model_fields.items()
+    )
     function.__doc__ = f"{inspect.getdoc(function)}\n\nOptions, where None leaves the default:{meanings}"
     return function

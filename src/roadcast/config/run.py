@@ -15,6 +15,13 @@ from roadcast.config.reading import ReadOptions
 from roadcast.config.task import TaskOptions
 from roadcast.config.training import TrainingOptions
 
+# The registry's names, the default first. Help lists them, and cannot wait for the registry to import torch.
+MODEL_NAMES = (
+    *("mixer", "stgcn", "stgcn-paper", "stgcn-a", "stgcn-b", "tgcn", "tgcn-paper", "a3tgcn", "gru", "gcn", "astgcn"),
+    *("gwnet", "stid", "lstm", "last-value", "historical-average", "autoregression", "last-week", "window-mean"),
+    *("arima", "chronos"),
+)
+
 
 def _model_table(value: Any) -> Any:
     """A bare name stands for a table with only that name. Tuples become lists, as in a file."""
@@ -27,7 +34,7 @@ class Config(TrainingOptions, TaskOptions, KnownOptions, GraphOptions, CleanOpti
     """Every option of `train` as one object, for its `config` argument."""
 
     model: Annotated[dict[str, JsonValue], BeforeValidator(_model_table)] = Field(
-        default={}, description="The model's name, or a table of its `name` and settings."
+        default={}, description=f"One of: {', '.join(MODEL_NAMES)}. Default: {MODEL_NAMES[0]}."
     )
 
     routes: Path | None = Field(

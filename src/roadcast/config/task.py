@@ -47,10 +47,10 @@ Span = Annotated[int | str, BeforeValidator(_steps_or_duration)]
 class TaskOptions(Options):
     """What to forecast, and on which days to learn and be judged."""
 
-    history: Span = Field(default=12, description="How far the model looks back: steps (12) or a duration (1h).")
-    horizon: Span = Field(default=12, description="How far to forecast: steps (12) or a duration (1h).")
+    history: Span = Field(default=12, description="How far to look back, in steps or such as 1h.")
+    horizon: Span = Field(default=12, description="How far to forecast, in steps or such as 1h.")
     split: Annotated[str, AfterValidator(_checked_split)] = Field(
-        default="70/10/20", description="Training, validation and test shares (70/10/20) or days (24d/5d/5d)."
+        default="70/10/20", description="Training, validation and test shares, or days such as 24d/5d/5d."
     )
     protocol: Literal["stgcn", "tgcn", "dcrnn"] | None = Field(
         default=None, description="Take a paper's split, windows and masking, to set scores beside its table."
@@ -59,7 +59,7 @@ class TaskOptions(Options):
         default=None, description="Whose weekend and holidays count, such as US, US-CA or DE-BE."
     )
     level: Annotated[float, AfterValidator(_checked_level)] = Field(
-        default=0.9, description="The share of readings that the ranges should cover (0.9, or 90)."
+        default=0.9, description="The share of readings that the ranges should cover."
     )
 
     def task(self, interval: timedelta) -> Task:

@@ -7,13 +7,20 @@ from pydantic import Field
 from roadcast.config.base import Options
 from roadcast.core.durations import Duration
 
+SET_BY_MODELS = frozenset(
+    {"learning_rate", "schedule", "optimiser", "weight_decay", "clip", "averaging", "patience"}
+    | {"loss", "stretch", "final_pass"}
+)
+
 
 class LoopOptions(Options):
     """The budget and the optimiser."""
 
-    epochs: int | None = Field(default=None, ge=1, le=1_000_000, description="Passes over the training data.")
+    epochs: int | None = Field(
+        default=None, ge=1, le=1_000_000, description="Passes over the data. Default: what suits its size."
+    )
     max_time: Duration | None = Field(default=None, description="The longest that training may take, such as 5min.")
-    seed: int = Field(default=0, ge=0, lt=2**32, description="The same seed and budget in steps give the same run.")
+    seed: int = Field(default=0, ge=0, lt=2**32, description="The same seed gives the same run.")
     device: str = Field(default="auto", description="auto (CUDA when present), cpu, cuda, cuda:1 or mps.")
     batch_size: int | None = Field(
         default=None, ge=1, le=1_000_000, description="Examples in a step. The default fits the data."

@@ -2,23 +2,28 @@
 
 import difflib
 import importlib
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from types import ModuleType
 
+from roadcast.core.spelling import spelled
+
 
 class InputError(ValueError):
-    """Anything the user can fix. `problem` gives the place and the cause, and `hint` says what to do."""
+    """Anything the user can fix. `problem` gives the place and the cause, and `hint` says what to do.
+
+    An option in them is a flag on the command line, and a keyword in Python.
+    """
 
     def __init__(self, problem: str, hint: str = "") -> None:
-        super().__init__(f"{problem} {hint}".strip())
-        self.problem = problem
-        self.hint = hint
+        self.problem, self.hint = spelled(problem), spelled(hint)
+        super().__init__(f"{self.problem} {self.hint}".strip())
 
 
 def listed(names: Iterable[object], most: int = 8) -> str:
-    """Names for a message, cut short when there are many."""
-    texts = [str(name) for name in names]
+    """Names for a message, cut short when there are many. One that could be taken for a flag is quoted."""
+    texts = [f"'{text}'" if re.match(r"(?!')(.*[ (])?--[a-z]", text) else text for text in map(str, names)]
     rest = f" and {len(texts) - most:,} more" if len(texts) > most else ""
     return ", ".join(texts[:most]) + rest
 

@@ -25,6 +25,11 @@ class Quantity:
     unit: str | None = None
 
     @property
+    def label(self) -> str:
+        """What to call it in a sentence or on an axis."""
+        return self.kind or ("readings" if self.name == Quantity.name else self.name)
+
+    @property
     def is_speed(self) -> bool:
         """Congestion lowers a speed, and raises everything else."""
         return self.kind == "speed"

@@ -1,12 +1,12 @@
 """A folder for each data set, holding the published files and those made from them."""
 
-import shlex
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from roadcast.core.disk import cache_folder
 from roadcast.core.errors import InputError, suggestion
+from roadcast.core.shell import command_line
 from roadcast.datasets.catalogue import DATASETS
 from roadcast.datasets.download import GITHUB, Progress, fetch
 
@@ -25,7 +25,7 @@ class Ready:
         words = ["roadcast", "train", str(self.readings)]
         for option, value in self.options.items():
             words += [f"--{option.replace('_', '-')}", *([] if value is True else [str(value)])]
-        return shlex.join([*words, "--out", f"runs/{self.name}"])
+        return command_line([*words, "--out", f"runs/{self.name}"])
 
 
 def get(

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from roadcast.core.errors import listed
+from roadcast.core.numbers import number
 from roadcast.evaluation.record import Diagnosis, Record
 
 Values = NDArray[np.float32]
@@ -38,7 +39,10 @@ def diagnose(record: Record, sample: ForecastSample) -> list[Diagnosis]:
         with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # Silent sensors give NaN.
             # The first of these explains the later ones.
             shape = (
-                _constant(record, sample) or _usual(record, sample) or _trailing(sample) or _flattened(record, sample)
+                _constant(record, sample)
+                or _usual(record, sample)
+                or _trailing(record, sample)
+                or _flattened(record, sample)
             )
             if shape and not record.history.points:
                 shape = shape.model_copy(update={"advice": f"That is how {record.model} works. Try another --model."})
@@ -53,11 +57,14 @@ def _not_learning(record: Record) -> Diagnosis | None:
         return None
     if len(points) >= _POINTS and points[-1].loss > 0.98 * points[0].loss:
         evidence = (
-            f"The training loss went from {points[0].loss:.3g} to {points[-1].loss:.3g} in {points[-1].epoch:.3g} "
-            f"epochs, and the validation MAE, {own:.4g}, is above that of {rival}, {scores.mae(rival):.4g}."
+            f"The training loss went from {number(points[0].loss)} to {number(points[-1].loss)} in "
+            f"{points[-1].epoch:.3g} epochs, and the validation MAE, {number(own)}, is above that of {rival}, "
+            f"{number(scores.mae(rival))}."
         )
     elif all(own > scores.mae(name) for name in scores.models if name != record.model):
-        evidence = f"After {record.history.steps:,} steps, its validation MAE, {own:.4g}, is above every baseline's."
+        evidence = (
+            f"After {record.history.steps:,} steps, its validation MAE, {number(own)}, is above every baseline's."
+        )
     else:
         return None
     return Diagnosis(
@@ -87,8 +94,10 @@ def _overfitting(record: Record) -> Diagnosis | None:
 
 def poor_coverage(record: Record) -> Diagnosis | None:
     """Of the forecaster that the run uses. Ranges always cover less in congestion, so more is allowed there."""
-    scores, level = record.evaluation.models[record.chosen], record.task.level
-    for score, where, allowed in ((scores.pooled, "", 0.08), (scores.congestion, " in congestion", 0.15)):
+    scores, level, peak = record.evaluation.models[record.chosen], record.task.level, record.peak
+    advice = "They are set on the validation days, so bring more of those."
+    advice += f" Only the mixer's ranges widen in {peak.spells}." * (record.chosen != "mixer")
+    for score, where, allowed in ((scores.pooled, "", 0.08), (scores.congestion, f" {peak.during}", 0.15)):
         # The steps of one window miss together, so they count as one.
         if score.count >= _FEWEST_VALUES * record.task.horizon and (score.coverage or 0) < level - allowed:
             return Diagnosis(
@@ -96,7 +105,7 @@ def poor_coverage(record: Record) -> Diagnosis | None:
                 finding=f"The ranges are too narrow{where}.",
                 evidence=f"They should cover {level:.0%} of the {record.evaluation.part} readings, and cover "
                 f"{score.coverage or 0:.0%} of them{where}.",
-                advice="They are set on the validation days, so bring more of those. Only the mixer's widen in a jam.",
+                advice=advice,
             )
     return None
 
@@ -108,8 +117,8 @@ def _constant(record: Record, sample: ForecastSample) -> Diagnosis | None:
     return Diagnosis(
         name="constant",
         finding="The forecast has collapsed to a constant.",
-        evidence=f"{record.task.lead(1)} ahead, a sensor's forecast has a standard deviation of {own:.3g}, and its "
-        f"readings one of {real:.3g}.",
+        evidence=f"{record.task.lead(1)} ahead, a sensor's forecast has a standard deviation of {number(own)}, and its "
+        f"readings one of {number(real)}.",
         advice="Lower --learning-rate, and look for absurd readings with `roadcast inspect`.",
     )
 
@@ -132,7 +141,7 @@ def _usual(record: Record, sample: ForecastSample) -> Diagnosis | None:
     )
 
 
-def _trailing(sample: ForecastSample) -> Diagnosis | None:
+def _trailing(record: Record, sample: ForecastSample) -> Diagnosis | None:
     forecast, truth, last = _known(sample.forecast, sample.truth, sample.last[:, None])
     moved, change, error = (np.abs(a - b).mean() for a, b in ((forecast, last), (truth, last), (forecast, truth)))
     if not (moved < 0.35 * change and error > 0.98 * change):
@@ -140,9 +149,10 @@ def _trailing(sample: ForecastSample) -> Diagnosis | None:
     return Diagnosis(
         name="trailing",
         finding="The forecast trails the truth, like a copy of the last reading.",
-        evidence=f"It moves {moved:.3g} from the last reading on average, where the truth moves {change:.3g}, and its "
-        f"error is {error / change:.0%} of a copy's.",
-        advice="It will see jams only once they have begun. Train for longer or on more days, or try another --model.",
+        evidence=f"It moves {number(moved)} from the last reading on average, where the truth moves "
+        f"{number(change)}, and its error is {error / change:.0%} of a copy's.",
+        advice=f"It will see {record.peak.spells} only once they have begun. Train for longer or on more days, or try "
+        "another --model.",
     )
 
 
@@ -158,8 +168,8 @@ def _flattened(record: Record, sample: ForecastSample) -> Diagnosis | None:
     return Diagnosis(
         name="flattened",
         finding="The forecast flattens the peaks.",
-        evidence=f"In congestion, {record.task.lead(1)} ahead, it shows {max(own, 0):.0%} of the departure from the "
-        f"sensor's median, where a simple baseline shows {max(simple):.0%}.",
+        evidence=f"{record.peak.during.capitalize()}, {record.task.lead(1)} ahead, it shows {max(own, 0):.0%} of the "
+        f"departure from the sensor's median, where a simple baseline shows {max(simple):.0%}.",
         advice="Train for longer, or with --loss mse, which weighs large errors more.",
     )
 

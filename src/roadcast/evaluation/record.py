@@ -7,12 +7,14 @@ from typing import Annotated, Any, Self
 from pydantic import AfterValidator, BaseModel, Field, ValidationError, model_validator
 
 from roadcast.core.history import History
+from roadcast.core.numbers import number
 from roadcast.core.readings import Quantity
 from roadcast.core.task import Task
 from roadcast.evaluation.control_scores import ControlScores
 from roadcast.evaluation.known_worth import KnownWorth
 from roadcast.evaluation.scores import Evaluation
 from roadcast.evaluation.start import Start
+from roadcast.evaluation.wording import PeakWords, peak_words
 from roadcast.io.readings import ReadSchema
 
 _EVER = "1700-01-01T00:00:00"
@@ -137,6 +139,10 @@ class Record(BaseModel, frozen=True):
         return self.quantities[0]
 
     @property
+    def peak(self) -> PeakWords:
+        return peak_words(self.quantity)
+
+    @property
     def evaluation(self) -> Evaluation:
         """On the test days, or on the validation days of a run without any."""
         return self.test or self.validation
@@ -148,7 +154,9 @@ class Record(BaseModel, frozen=True):
         rival = self.validation.best_baseline(self.model)
         if self.test and self.validation.mae(rival) < self.validation.mae(self.model):
             own, best = self.validation.mae(self.model), self.validation.mae(rival)
-            sentences.append(f"On the validation days, {rival} was the better: MAE {best:.4g} against {own:.4g}.")
+            sentences.append(
+                f"On the validation days, {rival} was the better: MAE {number(best)} against {number(own)}."
+            )
         if self.chosen != self.model:
             sentences.append(f"So this run forecasts with {self.chosen}.")
         return " ".join([*sentences, self.start.sentence] if self.start else sentences)

@@ -2,6 +2,7 @@
 
 from pydantic import BaseModel
 
+from roadcast.core.numbers import number
 from roadcast.core.task import Task
 
 
@@ -72,7 +73,7 @@ class Evaluation(BaseModel, frozen=True):
         own, best = self.mae(model), self.mae(rival)
         if own == float("inf"):
             return f"None of the {self.part} forecasts has a reading to be scored on."
-        figures = f"MAE {own:.4g} against {best:.4g} on the {self.part} windows, pooled over the steps"
+        figures = f"MAE {number(own)} against {number(best)} on the {self.part} windows, pooled over the steps"
         if own < best:
             return f"{model} beats the best baseline, {rival}, by {1 - own / best:.1%}: {figures}."
         margin = f"its error is {own / best - 1:.1%} higher, " if best > 0 else ""

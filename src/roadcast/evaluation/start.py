@@ -4,6 +4,8 @@ from typing import Literal
 
 from pydantic import BaseModel
 
+from roadcast.core.numbers import number
+
 Source = Literal["earlier run", "speeds", "counts"]
 
 
@@ -23,4 +25,5 @@ class Start(BaseModel, frozen=True):
         pretrained = f"the weights that were pretrained on other roads' {self.source}"
         whose = "the earlier run's weights" if self.source == "earlier run" else pretrained
         outcome = f"did not improve on {whose}, so they are kept" if self.is_kept else f"improved on {whose}"
-        return f"Training {outcome}: MAE {self.trained_mae:.4g} against their {self.mae:.4g} on the validation days."
+        figures = f"MAE {number(self.trained_mae)} against their {number(self.mae)}"
+        return f"Training {outcome}: {figures} on the validation days."

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from roadcast.core.forecast import Forecast
+from roadcast.core.numbers import number
 from roadcast.core.readings import Quantity
 from roadcast.core.task import Task
 from roadcast.evaluation.scores import Score, Scores
@@ -78,8 +79,8 @@ class Tally:
         for grouping, numbers in groups.items():
             distinct, places = numbers.flatten().cpu().unique(return_inverse=True)
             totals = sums.new_zeros(len(distinct), len(self.terms)).index_add_(0, places, sums[..., 0].flatten(0, 1))
-            for number, total in zip(distinct.tolist(), totals, strict=True):
-                self.by_time[grouping][number] = self.by_time[grouping].get(number, 0) + total
+            for group, total in zip(distinct.tolist(), totals, strict=True):
+                self.by_time[grouping][group] = self.by_time[grouping].get(group, 0) + total
 
     def _terms(self, forecast: Forecast, known: Tensor, divisor: Tensor) -> Tensor:
         """`[term, row, node]`: those that depend on the forecast."""
@@ -148,5 +149,5 @@ class Tally:
     def mape_notes(self) -> list[str]:
         share, floor = self.floored_share, self.thresholds.mape_floor
         if share > _MOST_FLOORED:
-            return [f"MAPE is withheld: {share:.1%} of the true values are near zero (under {floor:.3g})."]
-        return [f"MAPE is floored: {share:.3%} of the true values count as {floor:.3g}."] if share else []
+            return [f"MAPE is withheld: {share:.1%} of the true values are near zero (under {number(floor)})."]
+        return [f"MAPE is floored: {share:.3%} of the true values count as {number(floor)}."] if share else []

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from roadcast.core.spelling import spelled
 from roadcast.filling.totals import Totals
 from roadcast.filling.trial import Trial
 from roadcast.io.readings import readings_table
@@ -24,7 +25,7 @@ class Filled:
 
     def __repr__(self) -> str:
         scores = [self.scores().to_string(index=False)] if len(self.trial.cells) else []
-        return "\n".join([*self.notes, *self.warnings, *scores])
+        return spelled("\n".join([*self.notes, *self.warnings, *scores]))
 
     def table(self) -> pd.DataFrame:
         """The readings table with its gaps filled: `time`, then a column a sensor."""

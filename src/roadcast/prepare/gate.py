@@ -12,6 +12,7 @@ from roadcast.config.run import Config
 from roadcast.core.calendar import Calendar
 from roadcast.core.durations import format_duration
 from roadcast.core.errors import InputError, listed
+from roadcast.core.numbers import number
 from roadcast.core.readings import KnownEffect, Quantity, Readings
 from roadcast.core.sampling import blocks
 from roadcast.io.readings.assembling import ReadResult
@@ -64,8 +65,8 @@ class Cleaned:
         if FOREIGN in self.counts and 2 * self.counts[FOREIGN][:, 0].sum() > sum(reported):
             known = " in ".join(filter(None, [quantity.kind or quantity.name, quantity.unit]))
             raise InputError(
-                f"Most of the readings, around {np.nanmedian(self.raw.target):.3g}, lie far from those that the run "
-                f"was trained on ({known}).",
+                f"Most of the readings, around {number(np.nanmedian(self.raw.target))}, lie far from those that the "
+                f"run was trained on ({known}).",
                 hint="Check their quantity and unit. If the run knows its unit, --unit names theirs and converts them.",
             )
         return self

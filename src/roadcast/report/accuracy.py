@@ -81,7 +81,7 @@ def coverage(record: Record) -> Panel | None:
     aim |= {"line": {"color": GREY, "width": 1.5, "dash": "dash"}, "name": "aim", "showlegend": True}
     caption = f"The ranges should hold {promised:g}% of the readings, and hold {scores.pooled.coverage:.1%}."
     if scores.congestion.coverage is not None:
-        caption += f" In congestion they hold {scores.congestion.coverage:.1%}."
+        caption += f" {record.peak.during.capitalize()} they hold {scores.congestion.coverage:.1%}."
     return Panel("coverage", "Coverage of the ranges", caption, figure(traces, x, y, shapes=[aim], showlegend=True))
 
 

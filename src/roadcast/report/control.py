@@ -20,14 +20,15 @@ def reliability_diagram(record: Record) -> Panel | None:
         line(record.chosen, chances, outcomes, BLUE, 3, mode="lines+markers", **counts),
     ]
     percent: Spec = {"ticksuffix": "%", "range": [-2, 102]}
-    drawn = figure(traces, {"title": "Chance that was given"} | percent, {"title": "Congestion followed"} | percent)
+    followed = f"{record.peak.name.capitalize()} followed"
+    drawn = figure(traces, {"title": "Chance that was given"} | percent, {"title": followed} | percent)
     caption = (
         f"A reliability diagram, over all steps ahead. The Brier score is {jams.brier:.4f}, against "
         f"{jams.forecast_brier:.4f} for a yes or no from the forecast, and {jams.present_brier:.4f} from the present."
     )
     if jams.calibration_error is not None:
         caption += f" Chances over 10% are {100 * jams.calibration_error:.1f} points off on average."
-    return Panel("jam-chance", "The chance of congestion", caption, drawn)
+    return Panel("jam-chance", f"The chance of {record.peak.name}", caption, drawn)
 
 
 def route_panels(record: Record) -> list[Panel | None]:

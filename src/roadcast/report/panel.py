@@ -105,7 +105,7 @@ def labels(sensors: tuple[str, ...], columns: Iterable[int]) -> list[str]:
 
 def measure(quantity: "Quantity") -> str:
     """Such as `Speed (mph)`."""
-    return with_unit((quantity.kind or quantity.name).capitalize(), quantity)
+    return with_unit(quantity.label.capitalize(), quantity)
 
 
 def with_unit(label: str, quantity: "Quantity") -> str:

@@ -5,6 +5,7 @@ from datetime import datetime
 from typing import Any
 
 from roadcast.core.durations import format_duration
+from roadcast.core.numbers import number
 from roadcast.evaluation.diagnoses import poor_coverage
 from roadcast.evaluation.record import Diagnosis, Record
 
@@ -20,10 +21,6 @@ _SHOWN_IN = {
     "few-sensors": "ranking",
     "poor-coverage": "coverage",
     "shifted": "readings",
-}
-_CONGESTION = {
-    True: "Congestion is a speed under 60% of the sensor’s free flow.",
-    False: "Congestion is a reading in the sensor’s top tenth.",
 }
 
 
@@ -55,7 +52,7 @@ def scope(record: Record) -> str:
         "which training never saw" if record.test else "which also guided training, so the scores are a little kind"
     )
     return (
-        f"Forecasts of {quantity.kind or quantity.name} at {count:,} sensor{'s' * (count > 1)}, up to "
+        f"Forecasts of {quantity.label} at {count:,} sensor{'s' * (count > 1)}, up to "
         f"{task.lead(task.horizon)} ahead. Scored on the {scores.part} days, {_day(period.first)} to "
         f"{_day(period.last)}, {caveat}. {record.learned_since_test or ''}".rstrip()
     )
@@ -65,10 +62,11 @@ def key_figures(record: Record) -> list[tuple[str, str]]:
     """Figures with their labels, for the forecaster that the run uses."""
     task, scores, unit = record.task, record.evaluation.models[record.chosen], record.quantity.unit or ""
     errors = {f"{task.lead(step)} ahead": scores.steps[step - 1].mae for step in (1, task.horizon)}
-    errors["in congestion"] = scores.congestion.mae
+    errors[record.peak.during] = scores.congestion.mae
     tiles = [(f"{number(mae)} {unit}", f"mean error {label}") for label, mae in errors.items() if mae is not None]
     if scores.pooled.coverage is not None:
-        in_jams = "" if scores.congestion.coverage is None else f"; {scores.congestion.coverage:.0%} in congestion"
+        held = scores.congestion.coverage
+        in_jams = "" if held is None else f"; {held:.0%} {record.peak.during}"
         tiles.append((f"{scores.pooled.coverage:.1%}", f"of readings inside the {100 * task.level:g}% range{in_jams}"))
     return tiles
 
@@ -77,7 +75,8 @@ def score_table(record: Record) -> dict[str, Any]:
     """MAE over all steps, by lead and in congestion, then other scores. The lowest of each column is marked."""
     models = record.evaluation.models
     leads, is_flow = models[record.model].headline(record.task), models[record.model].pooled.wape is not None
-    header = ["All steps", *leads, "Congestion", "Its onset", "RMSE", "MAPE %", *["WAPE %", "GEH"] * is_flow]
+    peak = record.peak.name.capitalize()
+    header = ["All steps", *leads, peak, "Its onset", "RMSE", "MAPE %", *["WAPE %", "GEH"] * is_flow]
     rows = {
         name: [each.mae for each in [scores.pooled, *scores.headline(record.task).values()]]
         + [scores.congestion.mae, scores.onset.mae, scores.pooled.rmse, scores.pooled.mape]
@@ -92,12 +91,12 @@ def score_table(record: Record) -> dict[str, Any]:
             (
                 name,
                 _BASELINES.get(name, ""),
-                [(number(v), v is not None and v == low) for v, low in zip(row, lowest, strict=True)],
+                [(number(v, "–"), v is not None and v == low) for v, low in zip(row, lowest, strict=True)],
             )
             for name, row in rows.items()
         ],
         "unit": record.quantity.unit or "the unit of the readings",
-        "notes": [_CONGESTION[record.quantity.is_speed], *record.evaluation.notes],
+        "notes": [f"{peak} is {record.peak.definition}.", *record.evaluation.notes],
     }
 
 
@@ -118,11 +117,6 @@ def details(record: Record) -> dict[str, dict[str, str]]:
         "Readings' SHA-256": record.data_sha256,
     }
     return {"Protocol": protocol, "Model settings": _spelt(record.settings), "Options": _spelt(options)}
-
-
-def number(value: float | None) -> str:
-    """Three significant digits, and never an exponent for a large value."""
-    return "–" if value is None else f"{value:,.0f}" if value >= 99.95 else f"{value:#.3g}"
 
 
 def _spelt(values: dict[str, Any]) -> dict[str, str]:

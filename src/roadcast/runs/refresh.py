@@ -46,7 +46,9 @@ def refresh_config(config: Config, earlier: Run) -> Config:
     model = {"name": record.model, **record.settings}
     wanted = model | config.model
     if model_name(wanted) != record.model or model_config(wanted) != model_config(model):
-        raise InputError(f"A refresh keeps the run's model, {record.model}.", "Leave out --model and --set, or --from.")
+        raise InputError(
+            f"A refresh keeps the run's model, {record.model}.", "Leave out --model and --set, or --from-run."
+        )
     # The choice between the default model and a baseline is made afresh.
     if record.is_default_model and "name" not in config.model:
         del model["name"]
@@ -61,7 +63,7 @@ def check_refresh(earlier: Run, setup: Setup) -> None:
         raise InputError(
             f"A refresh keeps the run's history ({was[0]}), horizon ({was[1]}), "
             f"interval ({format_duration(was[2])}) and quantities.",
-            hint="Leave out the options that change them, or train without --from.",
+            hint="Leave out the options that change them, or train without --from-run.",
         )
     if record.task.weekend != setup.task.weekend:
         log.warning("The run to refresh had another weekend, so the daily profiles come from these readings alone.")
@@ -105,7 +107,7 @@ def sensor_sources(earlier: Run, setup: Setup) -> Tensor:
     if (source < 0).all():
         raise InputError(
             f"None of the readings' sensors ({listed(setup.graph.nodes, 4)}) is in the run to refresh.",
-            hint="Train without --from.",
+            hint="Train without --from-run.",
         )
     return source
 

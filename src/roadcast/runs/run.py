@@ -166,7 +166,7 @@ class Run:
         if known is not None:
             return self.with_known(known, **options).forecast(readings, at, max_age, frozen, table, **options)
         self._check_table(table)
-        limit = None if max_age is None else duration_option("max_age", max_age)
+        limit = None if max_age is None else duration_option("--max-age", max_age)
         return forecast_table(self.frozen() if frozen else self, readings, ReadOptions.parse(options), at, limit, table)
 
     def write(self, table: pd.DataFrame, path: Path | str | None) -> None:

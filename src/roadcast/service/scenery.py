@@ -38,7 +38,8 @@ def scenery(run: Run, timeline: Timeline, backdrop: Sequence[Points]) -> Spec:
             for route in run.routes.each
         ],
         "distance": {"unit": "miles" if in_miles else "km", "km": km},
-        "quantity": quantity.kind or quantity.name,
+        "quantity": quantity.label,
+        "peak": record.peak._asdict(),
         "unit": quantity.unit or "",
         "is_speed": quantity.is_speed,
         "leads": [task.lead(step) for step in range(1, task.horizon + 1)],

@@ -8,6 +8,7 @@ import pandas as pd
 
 from roadcast.config.keywords import Keywords, with_keywords
 from roadcast.core.errors import InputError, listed, suggestion
+from roadcast.core.numbers import number
 from roadcast.evaluation.record import Record
 from roadcast.io.readings import Source
 from roadcast.models.forecaster import NO_NEIGHBOURS
@@ -91,7 +92,7 @@ def _summarise(records: dict[str, list[Record]], graph_name: str) -> Study:
     baseline = sample.validation.best_baseline(sample.model)
     if sample.validation.mae(baseline) < sum(errors[FULL]) / seeds:
         notes.append(
-            f"The full model does not beat {baseline} (MAE {sample.validation.mae(baseline):.4g}). "
+            f"The full model does not beat {baseline} (MAE {number(sample.validation.mae(baseline))}). "
             "With more training, its parts may matter differently."
         )
     helps, given_helps, verdict = judge_graph(changes, sample.model, graph_name)

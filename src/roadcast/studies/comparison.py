@@ -10,6 +10,7 @@ from roadcast.config.keywords import Keywords, with_keywords
 from roadcast.config.run import Config
 from roadcast.core.durations import format_duration
 from roadcast.core.errors import InputError, listed, suggestion
+from roadcast.core.numbers import number
 from roadcast.evaluation.record import Record
 from roadcast.evaluation.scores import headline_steps
 from roadcast.io.readings import Source
@@ -156,13 +157,13 @@ def _row(name: str, records: list[Record], sample: Record) -> dict[str, Any]:
 def _on_test_days(table: pd.DataFrame, sample: Record) -> str:
     if sample.test is None:
         return ""
-    return f" On the test days, {table['model'][0]} has MAE {table['mae'][0]:.4g}."
+    return f" On the test days, {table['model'][0]} has MAE {number(table['mae'][0])}."
 
 
 def _verdict(table: pd.DataFrame, errors: dict[str, list[float]]) -> str:
     best, second = table["model"][:2]
     lowest, following = table["validation_mae"][:2]
-    verdict = f"{best} has the lowest validation MAE, {lowest:.4g}; {second} follows with {following:.4g}."
+    verdict = f"{best} has the lowest validation MAE, {number(lowest)}; {second} follows with {number(following)}."
     is_network = {name: model_config({"name": name}).budget() is not None for name in errors}
     if not is_network[best]:
         return verdict + " No network beats this baseline." * any(is_network.values())

@@ -18,6 +18,7 @@ from roadcast.config.run import Config
 from roadcast.core.durations import format_duration
 from roadcast.core.errors import InputError, import_extra
 from roadcast.core.history import History, Observer
+from roadcast.core.numbers import number
 from roadcast.engine.loop import Diverged
 from roadcast.io.readings import Source
 from roadcast.models.registry import model_name
@@ -152,7 +153,7 @@ def _spoken(point: Point) -> str:
 
 def _publish(journal: _Journal, space: Space, folder: StudyFolder) -> Study:
     trials = journal.trials
-    number, best = min(enumerate(trials, start=1), key=lambda each: math.inf if each[1].mae is None else each[1].mae)
+    place, best = min(enumerate(trials, start=1), key=lambda each: math.inf if each[1].mae is None else each[1].mae)
     options = space.config_at(best.point).recorded()
     options.pop("device", None)
 
@@ -165,7 +166,7 @@ def _publish(journal: _Journal, space: Space, folder: StudyFolder) -> Study:
     files = {name: relative(options[name]) for name in ("sensors", "graph") if name in options}
     known = {"known": [*map(relative, options["known"])]} if "known" in options else {}
     model = {key: value for key, value in options["model"].items() if value is not None}
-    comment = f"# The best of {len(trials)} trials, with MAE {best.mae:.4g} on the validation days.\n"
+    comment = f"# The best of {len(trials)} trials, with MAE {number(best.mae)} on the validation days.\n"
     folder.write("best.toml", comment + tomli_w.dumps(options | files | known | {"model": model}))
 
     rows = [
@@ -174,17 +175,19 @@ def _publish(journal: _Journal, space: Space, folder: StudyFolder) -> Study:
         | {"mae": trial.mae, "seconds": trial.seconds}
         for position, trial in enumerate(trials, start=1)
     ]
-    if number == 1:
-        verdict = f"No trial beat the defaults, which have MAE {best.mae:.4g}."
+    if place == 1:
+        verdict = f"No trial beat the defaults, which have MAE {number(best.mae)}."
     else:
         changed = {name: value for name, value in best.point.items() if value != space.start[name]}
-        defaults = "diverged" if trials[0].mae is None else f"have {trials[0].mae:.4g}"
-        verdict = f"Trial {number} is best, with MAE {best.mae:.4g} where the defaults {defaults}: {_spoken(changed)}."
+        defaults = "diverged" if trials[0].mae is None else f"have {number(trials[0].mae)}"
+        verdict = (
+            f"Trial {place} is best, with MAE {number(best.mae)} where the defaults {defaults}: {_spoken(changed)}."
+        )
     notes = [
         f"Trial 1 has the defaults. Each trained with one seed, for at most "
         f"{format_duration(timedelta(seconds=journal.trial_seconds))}, and none saw the test days.",
         "The best of many scores is partly luck. Training with best.toml gives a fair score on the test days.",
     ]
     title = f"Trials of {model['name']}: MAE on {journal.windows}"
-    details = {"best": options, "best_trial": number, "best_mae": best.mae, "default_mae": trials[0].mae}
+    details = {"best": options, "best_trial": place, "best_mae": best.mae, "default_mae": trials[0].mae}
     return folder.publish(Study("tune", title, pd.DataFrame(rows), verdict, notes, details))

@@ -92,7 +92,7 @@ def test_traffic_may_only_rise_for_hours_but_not_for_days(read):
 
 
 def test_whole_speeds_beside_counts_are_no_network(read):
-    with pytest.raises(InputError, match="--value-column among 'Forgalom', 'Sebesség'"):
+    with pytest.raises(InputError, match="value_column= among 'Forgalom', 'Sebesség'"):
         read(traffic(["Forgalom"]).join(speeds(["Sebesség"])))
     with pytest.raises(InputError, match="'q', 'v'"):
         read(traffic(["q_1", "q_2"]).join(speeds(["v_1", "v_2"])))
@@ -121,7 +121,7 @@ def test_a_temperature_that_rises_with_the_traffic_is_no_sensor(read):
     "names", ["0-10 mph,10-20 mph", "0-15,16-20,21-25,26-30", "Class 1,Class 2", "Car Total,Bike Total"]
 )
 def test_classes_of_speed_or_vehicle_are_no_sensors(read, names):
-    with pytest.raises(InputError, match="--value-column"):
+    with pytest.raises(InputError, match="value_column="):
         read(traffic(names.split(",")))
 
 
@@ -138,7 +138,7 @@ def test_dead_and_stuck_sensors_keep_their_places(read):
 
 def test_a_site_s_measures_are_no_network(read):
     frame = traffic(["Piesi", "Auta"]).assign(Czynny=np.linspace(0, 9, 96) % 1, **{"Install ID": 70311})
-    with pytest.raises(InputError, match=r"--value-column among 'Piesi', 'Auta'"):
+    with pytest.raises(InputError, match=r"value_column= among 'Piesi', 'Auta'"):
         read(frame.to_csv())
     assert_same(read(frame.to_csv(), value_column="Auta"), frame[["Auta"]].set_axis(["70311"], axis="columns"))
     assert_same(read(frame.to_csv(), drop_column="Czynny"), frame[["Piesi", "Auta"]])
@@ -174,7 +174,7 @@ def test_a_pattern_splits_column_names_and_is_remembered(read):
     assert_same(trained, counts)
     assert_same(read(frame[:1], trained.schema), counts[:1])
     assert_same(read(counts[:1], trained.schema), counts[:1])
-    with pytest.raises(InputError, match="fits --column-pattern"):
+    with pytest.raises(InputError, match="fits column_pattern="):
         read(frame, column_pattern="y{id}")
 
 
@@ -346,7 +346,7 @@ def test_other_columns_give_the_same_readings_or_a_question(read, layout, seed):
     try:
         result = read(source)
     except InputError as question:
-        assert "--value-column" in question.hint
+        assert "value_column=" in question.hint
         result = read(source, drop_column=names)
     assert_same(result, frame)
 

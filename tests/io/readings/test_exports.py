@@ -54,14 +54,14 @@ def test_long_tables(read, header, row, sensors):
 @pytest.mark.parametrize("sites", [2, 9])
 def test_sensors_that_cannot_be_told_apart_are_not_averaged(read, sites):
     text = export("time,lat,lon,count", lambda t, s, n: f"{t},52.{s // 3},13.{s % 3},{n}", sites)
-    with pytest.raises(InputError, match="--sensor-column"):
+    with pytest.raises(InputError, match="sensor_column="):
         read(text)
     assert len(read(text, sensor_column=["lat", "lon"]).readings.sensors) == sites
 
 
 @pytest.mark.parametrize("names", ["Sum_Volume,Avg_Volume", "cars,trucks", "q,v"])
 def test_one_site_s_quantities_are_neither_guessed_nor_taken_for_sensors(read, names):
-    with pytest.raises(InputError, match="--value-column"):
+    with pytest.raises(InputError, match="value_column="):
         read(export(f"time,{names}", lambda t, s, n: f"{t},{n},1", sites=1))
 
 
@@ -168,5 +168,5 @@ class TestSheets:
 
     @pytest.mark.parametrize("names", [("speed", "flow"), ("Raw", "Clean"), ("Sheet1", "Sheet2")])
     def test_other_sheets_need_a_choice(self, read, book, names):
-        with pytest.raises(InputError, match="--sheet"):
+        with pytest.raises(InputError, match="sheet="):
             read(book(dict.fromkeys(names, self.WIDE["101"].rename("value"))))

@@ -68,7 +68,7 @@ def test_the_column_that_was_trained_on_is_never_converted(read):
 def test_finer_whole_numbers_of_unknown_kind_need_a_quantity(read):
     schema = read("time,a,b\n2024-01-01 00:00,1,1\n2024-01-01 00:30,2,2\n").schema
     finer = "time,a,b\n2024-01-02 00:00,10,1\n2024-01-02 00:15,20,2\n"
-    with pytest.raises(InputError, match="--quantity"):
+    with pytest.raises(InputError, match="quantity="):
         read(finer, schema)
     assert values(read(finer, schema, quantity="count")) == [30]
 

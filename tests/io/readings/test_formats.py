@@ -77,7 +77,7 @@ def test_loops_of_a_simulation(read):
         for k in (0, 1)
     )
     files = {"e1.xml": f"<detector>{loops}</detector>"}
-    with pytest.raises(InputError, match="--start"):
+    with pytest.raises(InputError, match="start="):
         read(files)
     speeds = read(files, start="2024-03-01T06:00")
     assert columns(speeds) == {"e1_0": [-1, 10.125, 10.125], "e1_1": [10.125] * 3}

@@ -33,7 +33,7 @@ def test_binning_sums_whole_steps_of_counts_and_averages_the_rest(read, name, ex
 
 def test_binning_asks_whether_whole_numbers_are_counts(read):
     text = series("value", (0, 1), (5, 2), (10, 3), (15, 4))
-    with pytest.raises(InputError, match="--quantity"):
+    with pytest.raises(InputError, match="quantity="):
         read(text, interval="10min")
     assert values(read(text, interval="10min", quantity="count")) == [3, 7]
 
@@ -50,7 +50,7 @@ def test_irregular_stamps_are_binned(read):
 
 
 def test_readings_are_not_split(read):
-    with pytest.raises(InputError, match="every 15min, but --interval is 5min"):
+    with pytest.raises(InputError, match="every 15min, but interval= is 5min"):
         read(series("speed", (0, 1), (15, 2), (30, 3), (45, 3)), interval="5min")
 
 

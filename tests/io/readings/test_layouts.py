@@ -114,7 +114,7 @@ def test_arrays_need_a_start_and_offer_channels(read, tmp_path):
     np.testing.assert_array_equal(both.readings.values, data[..., [2, 0]])
     again = read(tmp_path / "x.npz", both.schema, start="2024-02-01")
     np.testing.assert_array_equal(again.readings.values, data[..., [2, 0]])
-    with pytest.raises(InputError, match="--start"):
+    with pytest.raises(InputError, match="start="):
         read(tmp_path / "x.npy")
 
 

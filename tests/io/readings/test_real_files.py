@@ -54,7 +54,7 @@ def test_channels_of_an_array(shared_data):
     np.testing.assert_allclose(readings.values, np.load(path)["data"][..., [2, 0]], rtol=1e-6)
 
 
-@pytest.mark.parametrize(("name", "option"), [(BERLIN, "--value-column"), (SCATS, "--sensor-column")])
+@pytest.mark.parametrize(("name", "option"), [(BERLIN, "value_column="), (SCATS, "sensor_column=")])
 def test_real_ambiguity_is_refused(shared_data, name, option):
     with pytest.raises(InputError, match=option):
         read_readings(shared_data / name, ReadOptions())

@@ -181,5 +181,5 @@ def test_a_bad_sensors_file_is_refused(build, text, message):
 
 
 def test_coordinates_must_exist_if_asked_for(build):
-    with pytest.raises(InputError, match="--sensors"):
+    with pytest.raises(InputError, match="sensors="):
         build("ab", graph_kind="coordinates")

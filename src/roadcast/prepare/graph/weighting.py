@@ -9,6 +9,7 @@ from scipy import sparse
 
 from roadcast.config.graph import GraphOptions
 from roadcast.core.errors import InputError
+from roadcast.core.numbers import number
 from roadcast.io.network.links import SAME_PLACE, Links
 
 NEIGHBOURS = 6
@@ -89,7 +90,7 @@ def describe_kernel(options: GraphOptions, width: float, unit: str = "") -> str:
     if options.kernel == "binary":
         return "equal weights"
     name = "Gaussian" if options.kernel == "gaussian" else "inverse-distance"
-    return f"{name} weights of width {width:,.4g}{unit}"
+    return f"{name} weights of width {number(width)}{unit}"
 
 
 def weigh_links(links: Links, options: GraphOptions) -> tuple[sparse.csr_array, str]:

@@ -29,12 +29,12 @@ export function showDetail(detail, network, { sensor, route, lead }) {
   drawCurve(detail, network.curves[way ? "route" : "sensor"], lead);
 }
 
-function sensorWords({ latest, forecast, lower, upper, chances, status }, at, road, { unit, leads, level }) {
+function sensorWords({ latest, forecast, lower, upper, chances, status }, at, road, { unit, leads, level, peak }) {
   return [
     road && `${road}.`,
     isKnown(latest) ? `Now ${`${number(latest)} ${unit}`.trim()}.` : "Silent.",
     `In ${leads[at]}: ${number(forecast[at])} (${percent(level)} range ${number(lower[at])} to ${number(upper[at])}).`,
-    `Chance of congestion then: ${percent(chances[at])}.`,
+    `Chance of ${peak.name} then: ${percent(chances[at])}.`,
     status !== "ok" && `Status: ${status}.`,
   ].filter(Boolean).join(" ");
 }

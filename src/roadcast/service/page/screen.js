@@ -48,6 +48,7 @@ function onNetwork(next) {
   byId("middle").classList.toggle("low", network.map.layout.height < LOW_MAP);
   byId("routes").hidden = !network.routes.length;
   byId(network.routes.length ? "silent" : "routes").before(byId("jams"));
+  setText(byId("jams").querySelector("h2"), `Likeliest new ${network.peak.spells}`);
   byId("ids").replaceChildren(...[...network.routes.map(({ name }) => name), ...network.sensors].map((name) => new Option(name, name)));
   setText(byId("reach"), `+${network.leads.at(-1)}`);
   setText(byId("legend"), `A crossed sensor is silent, and a red glow is an alert. ${network.caption}`);

@@ -1,0 +1,93 @@
+import inspect
+import logging
+import re
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import given, strategies as st
+
+import roadcast
+from roadcast.actions.options import ActionOptions
+from roadcast.core.errors import InputError, listed
+from roadcast.core.numbers import number
+from roadcast.core.shell import command_line
+from roadcast.core.spelling import on_command_line, spelled
+from roadcast.service import serve
+from tests.made_up import speeds
+
+
+@pytest.mark.parametrize(
+    ("message", "in_python"),
+    [
+        ("Raise --max-missing or --max-outage.", "Raise max_missing= or max_outage=."),
+        ("Use --history 9, or --horizon 30min.", 'Use history=9, or horizon="30min".'),
+        ("Look for holidays (--country), or add --overwrite.", "Look for holidays (country=), or add overwrite=True."),
+        ("Give --quantity count or the run's --unit.", 'Give quantity="count" or the run\'s unit=.'),
+        ("--device abacus is not available.", 'device="abacus" is not available.'),
+        ("--timezone 'Mars --unit' is unknown; see --to.", "timezone='Mars --unit' is unknown; see last=."),
+        ("Raise --set samples for more.", 'Raise model={"samples": ...} for more.'),
+        ("--out old/a.csv is taken.", 'out="old/a.csv" is taken.'),
+    ],
+)
+def test_flags_become_keywords_except_on_the_command_line(message, in_python):
+    assert str(InputError(message)) == in_python
+    with on_command_line():
+        assert str(InputError(message)) == message
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        "a.csv has no column '--horizon', nor 'King's Road --unit east'.",
+        "data/--horizon, --unit.csv, a--start and counts --unit mph.csv are empty.",
+        "Refresh it with `train --from`.",
+        f"These are silent: {listed(['--unit', 'A1 --start B2', 'A--B'])}.",
+    ],
+)
+def test_the_users_own_text_stays(message):
+    assert spelled(message) == message
+
+
+def test_every_flag_in_the_library_is_a_keyword_of_it():
+    functions = [serve, roadcast.Run.forecast, roadcast.Run.backtest, roadcast.datasets.get]
+    functions += [roadcast.train, roadcast.fill, roadcast.compare, roadcast.tune]
+    keywords = {*ActionOptions.model_fields, *(name for f in functions for name in inspect.signature(f).parameters)}
+    files = [file for file in Path(roadcast.__file__).parent.rglob("*.py") if file.parent.name != "cli"]
+    flags = {flag for file in files for flag in re.findall(r"""[ ("'](--[a-z][a-z-]*)""", file.read_text("utf-8"))}
+
+    assert "--max-age" in flags
+    assert {spelled(flag).partition("=")[0] for flag in flags} - keywords == {"help"}
+
+
+def test_errors_and_warnings_of_training_name_keywords(caplog):
+    with pytest.raises(InputError, match='horizon="20min" is not a whole number'):
+        roadcast.train(speeds(), horizon="20min")
+    with pytest.raises(InputError, match="max_missing cannot be 7"):
+        roadcast.train(speeds(), max_missing=7)
+    logging.getLogger("roadcast.prepare").warning("%s: 5%% are lacking. Change --split.", "a.csv")
+    assert caplog.messages == ["a.csv: 5% are lacking. Change split=."]
+
+
+@pytest.mark.parametrize(("setup", "printed"), [("", "Give unit=."), ("logging.basicConfig()", "WARNING:.*unit=.")])
+def test_a_warning_is_printed_once_whether_or_not_logging_is_set_up(setup, printed):
+    script = f"import logging, roadcast\n{setup}\nlogging.getLogger('roadcast.io').warning('Give --unit.')"
+    ran = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
+    assert re.fullmatch(printed, ran.stderr.strip())
+
+
+def test_numbers_keep_three_digits_and_have_no_exponent():
+    values = [2.5994, 18.182, 99.96, 12345.6, 0.000012345, -0.5, 0, None, float("inf")]
+    assert " ".join(map(number, values)) == "2.60 18.2 100 12,346 0.0000123 -0.500 0.00 - inf"
+
+
+def test_windows_gets_double_quotes_where_they_are_needed():
+    words = ["roadcast", r"C:\My data\a.csv", "R&D.csv", r"runs\Łódź"]
+    assert command_line(words, "win32") == r'roadcast "C:\My data\a.csv" "R&D.csv" runs\Łódź'
+
+
+@given(st.lists(st.text("a $'\"&\\Ł"), max_size=4))
+def test_a_posix_shell_gets_the_same_words_back(words):
+    assert shlex.split(command_line(words, "linux")) == words
