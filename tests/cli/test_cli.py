@@ -117,11 +117,11 @@ def test_what_the_user_can_fix_ends_with_status_2_and_its_cause(cli, tmp_path, l
 def test_the_demo_ends_with_one_screen_that_names_its_files(cli, tmp_path, monkeypatch):
     monkeypatch.setattr("roadcast.engine.loop._Training._progress", lambda self, steps: min(1, steps / 3))
     _, out, messages = cli("demo --out 'my city'")
-    assert len((out + messages).splitlines()) <= 24
+    assert len((out + messages).splitlines()) <= 20
+    assert "Warning" not in messages
     named = re.findall(r"[a-z/-]+\.(?:csv|html)", out.partition("Next")[0])
     assert [(tmp_path / "my city" / name).exists() for name in named] == [True] * 8
     assert "serve 'my city/run' --replay 'my city/speeds.csv'" in out
-    print(out + messages)
 
 
 def test_running_out_of_memory_gives_a_message(cli, monkeypatch):

@@ -27,7 +27,7 @@ def test_a_file_gives_options_and_the_caller_overrides_them(tmp_path):
         ('split = "70/20/20"', "add up to 100"),
         ('split = "80/0/20"', "only the test part may be 0"),
         ('horizon = "soon"', "such as 5min"),
-        ("learning_rate = nan", "learning-rate cannot be"),
+        ("learning_rate = nan", "learning_rate cannot be"),
         ("model = stgcn", "not valid TOML"),
     ],
 )

@@ -171,7 +171,9 @@ def test_the_commands_take_a_routes_file_and_give_each_table(tmp_path, monkeypat
         assert result.exit_code == 0, result.output
         return result.stdout
 
-    assert "north" in output("train old.csv --routes routes.csv --quantity speed --model last-value --out run")
+    assert "north" in output(
+        "train old.csv --routes routes.csv --quantity speed --model last-value --out run --verbose"
+    )
     trips = pd.read_csv(io.StringIO(output("forecast run new.csv --table routes")))
     alerts = pd.read_csv(io.StringIO(output("backtest run new.csv --from 2024-01-05 --table alerts")))
     scores = json.loads(output("backtest run new.csv --from 2024-01-06 --table routes --out trips.parquet --json"))

@@ -138,7 +138,7 @@ def test_an_older_run_whose_ranges_fail_in_congestion_gets_no_all_clear(run):
 
 @pytest.mark.parametrize(("kind", "named"), [("count", "count"), (None, "readings")])
 def test_only_speeds_are_in_congestion_and_an_unnamed_quantity_is_readings(run, kind, named):
-    record = run.record.model_copy(update={"quantities": (Quantity(kind=kind),)})
+    record = run.record.model_copy(update={"quantities": (Quantity(kind=kind),), "diagnoses": []})
     page = run_page(record, run.graph, run.report_arrays)
     assert f"Forecasts of {named} at 12 sensors" in page
     assert "mean error when busy" in page

@@ -40,9 +40,10 @@ def run_demo(folder: Path, overwrite: bool = False, observer: Observer | None = 
     write_table(city.incidents, incidents)
     config = Config(quantity="speed", unit="km/h", epochs=_EPOCHS, out=run_folder, overwrite=overwrite)
     run = train(speeds, sensors=sensors, routes=routes, observer=observer, config=config)
-    write_table(run.forecast(speeds), forecast)
-    write_table(run.forecast(speeds, table="routes"), travel_times)
-    alerts = run.backtest(speeds, first=city.speeds.index[-1].normalize(), table="alerts").table
+    now = city.speeds.index[-1]  # By the real clock, the readings would be old.
+    write_table(run.forecast(speeds, now), forecast)
+    write_table(run.forecast(speeds, now, table="routes"), travel_times)
+    alerts = run.backtest(speeds, first=now.normalize(), table="alerts").table
     assert alerts is not None
     for path in alert_files:
         run.write(alerts, path)

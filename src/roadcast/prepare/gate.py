@@ -65,7 +65,7 @@ class Cleaned:
         if FOREIGN in self.counts and 2 * self.counts[FOREIGN][:, 0].sum() > sum(reported):
             known = " in ".join(filter(None, [quantity.kind or quantity.name, quantity.unit]))
             raise InputError(
-                f"Most of the readings, around {number(np.nanmedian(self.raw.target))}, lie far from those that the "
+                f"Most of the readings, around {number(float(np.nanmedian(target)))}, lie far from those that the "
                 f"run was trained on ({known}).",
                 hint="Check their quantity and unit. If the run knows its unit, --unit names theirs and converts them.",
             )

@@ -77,7 +77,7 @@ def test_a_stuck_sensor_with_a_name_of_its_own_stays_or_is_asked_about(read):
     ):
         assert_same(read(frame), frame)
     frame = traffic(["Elm", "Ash"]).assign(Oak=200)
-    with pytest.raises(InputError, match=r"see 'Oak'.*--keep-column"):
+    with pytest.raises(InputError, match=r"see 'Oak'.*keep_column="):
         read(frame)
     assert_same(read(frame, keep_column="*"), frame)
 
@@ -152,7 +152,7 @@ def detectors():
 
 def test_unknown_suffixes_of_unlike_measures_are_offered(read):
     counts, frame = detectors()
-    with pytest.raises(InputError, match=r"'N', 'P'.*--value-column"):
+    with pytest.raises(InputError, match=r"'N', 'P'.*value_column="):
         read(frame)
     trained = read(frame, value_column="N")
     assert_same(trained, counts)
@@ -268,7 +268,7 @@ def test_a_file_for_each_quantity(read, files):
     flows = traffic(["401", "402"])
     speeds = 70 - flows / 16
     both = files(flows, "flow") | files(speeds, "speed")
-    with pytest.raises(InputError, match=r"'flow', 'speed'.*--value-column"):
+    with pytest.raises(InputError, match=r"'flow', 'speed'.*value_column="):
         read(both)
     trained = read(both, value_column=["speed", "flow"])
     for result in (trained, read(both, trained.schema)):

@@ -79,7 +79,7 @@ def test_slots_named_by_start_and_end(read, name):
 def test_a_column_that_names_the_quantity(read):
     header = "time,site,unit,variable,value"
     text = export(header, lambda t, s, n: f"{t},{s},vehicles,flow,{n}\n{t},{s},mph,speed,5{s}")
-    with pytest.raises(InputError, match=r"'flow', 'speed'.*--value-column"):
+    with pytest.raises(InputError, match=r"'flow', 'speed'.*value_column="):
         read(text)
     both = read(text, value_column=["flow", "speed"])
     assert_counts(both, ("0", "1"))

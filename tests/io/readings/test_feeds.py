@@ -106,7 +106,7 @@ def test_a_misdated_row_does_not_stop_a_forecast(read, stamp):
 def test_offsets_are_not_ignored_by_a_run_without_a_zone(read):
     schema = read(long("speed", 1, 2)).schema
     assert "UTC+05:00" in read(long("speed", 1, 2, offset="+05:00"), schema).warnings[0]
-    with pytest.raises(InputError, match=r"several zones.*--timezone"):
+    with pytest.raises(InputError, match=r"several zones.*timezone="):
         read(long("speed", 1, 2, offset="+05:00") + "2024-01-01 00:30-08:00,a,3\n", schema)
 
 

@@ -146,7 +146,7 @@ def vehicles():
 
 
 def test_a_row_a_vehicle(read, vehicles):
-    with pytest.raises(InputError, match=r"each vehicle.*--interval"):
+    with pytest.raises(InputError, match=r"each vehicle.*interval="):
         read(vehicles)
     groups = vehicles.groupby([pd.Grouper(key="Time", freq="15min"), "Channel"])["Speed"]
     counts, means = (each.unstack().asfreq("15min") for each in (groups.size(), groups.mean()))

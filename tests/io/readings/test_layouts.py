@@ -100,7 +100,7 @@ def test_the_only_sheet_with_readings_is_taken(read, tmp_path):
     assert columns(read(tmp_path / "x.xlsx"))["A"] == list(range(48))
     with pd.ExcelWriter(tmp_path / "x.xlsx", mode="a") as book:
         frame.to_excel(book, sheet_name="More", index=False)
-    with pytest.raises(InputError, match=r"Data, More.*--sheet"):
+    with pytest.raises(InputError, match=r"Data, More.*sheet="):
         read(tmp_path / "x.xlsx")
 
 
@@ -199,7 +199,7 @@ def test_lanes_stay_apart_unless_the_sensor_column_is_named(read):
 
 
 def test_rows_that_differ_in_an_unknown_column_are_not_averaged(read):
-    with pytest.raises(InputError, match=r"'vehicle type'.*--sensor-column"):
+    with pytest.raises(InputError, match=r"'vehicle type'.*sensor_column="):
         read(by_lane("vehicle type", ("car", "lorry")), value_column="flow")
 
 
@@ -210,7 +210,7 @@ def test_a_file_a_site_with_a_row_a_direction(read):
 
 def test_the_value_column_is_asked_for_only_when_there_is_a_choice(read):
     text = "time,id,flow,speed,status\n2024-01-01 00:00,a,1,50,0\n2024-01-01 00:05,a,2,60,0\n"
-    with pytest.raises(InputError, match=r"'flow', 'speed'.*--value-column"):
+    with pytest.raises(InputError, match=r"'flow', 'speed'.*value_column="):
         read(text)
     assert columns(read(text, quantity="speed")) == {"a": [50, 60]}
     with pytest.raises(InputError, match="Did you mean 'speed'"):

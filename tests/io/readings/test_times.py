@@ -82,7 +82,7 @@ def test_conventions_of_times(read, header, spell, times):
 
 def test_day_or_month_first_is_asked_where_nothing_tells(read):
     text = wide("time", ["01/02/2024 00:00", "01/02/2024 01:00"])
-    with pytest.raises(InputError, match=r"line 2.*01 February 2024.*02 January 2024.*--date-order"):
+    with pytest.raises(InputError, match=r"line 2.*01 February 2024.*02 January 2024.*date_order="):
         read(text)
     assert read(text, date_order="month-first").readings.start == pd.Timestamp("2024-01-02")
 
