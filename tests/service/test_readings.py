@@ -231,3 +231,8 @@ def test_a_byte_order_mark_is_no_fault(client):
     body = json.dumps(rows_of(speeds().iloc[-1:])).encode("utf-8-sig")
     reply = client.post("/readings", content=body, headers={"Content-Type": "application/json"})
     assert reply.json()["accepted"] == speeds().iloc[-1].count()
+
+
+def test_the_screen_calls_high_counts_busy(start, count_run):
+    names = [start(run).get("/map/network").json()["peak"]["spells"] for run in (None, count_run)]
+    assert names == ["jams", "busy spells"]

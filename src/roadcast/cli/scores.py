@@ -89,7 +89,7 @@ def _print_notes(notes: list[str]) -> None:
     wanted = list(dict.fromkeys(wanted))
     if wanted:
         more = len(wanted) - _MOST_NOTES
-        say("\n".join(wanted[:_MOST_NOTES]) + f" The report has {more} more of such notes." * (more > 0), "dim")
+        say("\n".join(wanted[:_MOST_NOTES]) + f" The report has {more} more like these." * (more > 0), "dim")
 
 
 def run_summary(record: "Record") -> dict[str, Any]:
