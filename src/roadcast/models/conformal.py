@@ -24,7 +24,7 @@ from roadcast.models.rolling import Replay
 from roadcast.models.series import Series
 from roadcast.models.tracking import tracked
 
-_CALIBRATION_VALUES = 3_000_000
+_CALIBRATION_SAMPLES, _CALIBRATION_VALUES = 150_000, 3_000_000
 _WIDTH_SAMPLES = 40_000
 _SILENT_STEPS = 3  # A sensor without a reading in this many steps gets the ranges of a silent one.
 _NEW_REACH = 15
@@ -123,7 +123,7 @@ class Conformal(Forecaster, Rolling):
         All sensors share them, so a large network's come from a sample of its sensors.
         """
         nodes, horizon, level = len(self.typical_error), self.task.horizon, self.task.level
-        most = series.windows_within(_CALIBRATION_VALUES // min(12, horizon), fewest=48)
+        most = series.windows_within(_CALIBRATION_SAMPLES, fewest=48)
         issues = thinned(issues, most, run=4 if most >= 200 else 1)
         sample = torch.from_numpy(thinned(np.arange(nodes), _CALIBRATION_VALUES // (len(issues) * horizon)))
         sample, totals = sample.to(self.is_new.device), self.typical_error.new_zeros(2, nodes)

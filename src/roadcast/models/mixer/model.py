@@ -60,8 +60,8 @@ class MixerConfig(MixerSettings, ModelConfig):
 
     def budget(self) -> Budget:
         # Windows that come round again teach little, so the time goes to the newest days instead.
-        final = FinalPass(share=0.25, rate=0.8, repeats=6)
-        return Budget(batch=2048, total=5_000_000, epochs=7, enough=1_600_000, final=final)
+        final = FinalPass(share=0.23, rate=0.8, repeats=6)
+        return Budget(batch=2048, total=5_000_000, epochs=7, enough=2_050_000, final=final)
 
     def training_defaults(self) -> dict[str, Any]:
         # With a steady rate and averaged weights, every validation sees a settled model, so training can stop at any.

@@ -29,6 +29,7 @@ from roadcast.models.series import Series
 
 _HELD_OUT_VALUES, _FEWEST_FOLDS = 34_000_000, 4
 _MOST_PRECISE_VALUES = 200_000_000  # More held-out values than this are kept in half the bytes, to within 0.4%.
+_QUICK_TABLE_VALUES = 500_000  # Up to here, a held-out table for each day of a month takes little time.
 _FIRST_DAYS = 42  # These make a profile together. It then takes in the later ones in turn, as it does in use.
 _FEWEST_SNAPSHOTS, _OLDEST_SNAPSHOT_DAYS = 2, 14
 _FEWEST_SHIFT_SLOTS = 4  # With fewer steps in a day, its level is mostly noise.
@@ -189,7 +190,8 @@ class UsualProfile(Rolling):
         self.held_out, self._held_out_bytes = self.table.new_zeros(0), np.empty(0, np.uint8)
 
     def _fold_count(self, days: int, snapshots: int) -> int:
-        most = min(max(_FEWEST_FOLDS, _HELD_OUT_VALUES // self.table.numel() - snapshots), 32 if days <= 32 else 16)
+        wanted = 32 if days <= 32 and self.table.numel() <= _QUICK_TABLE_VALUES else 16
+        most = min(max(_FEWEST_FOLDS, _HELD_OUT_VALUES // self.table.numel() - snapshots), wanted)
         # A multiple of a week's five or seven days would hide every Monday at once.
         return max(1, days) if days <= most else next(n for n in range(most, 0, -1) if n % 5 and n % 7)
 
