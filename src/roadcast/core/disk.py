@@ -31,7 +31,9 @@ def cache_folder() -> Path:
 
 def private_folder() -> Path:
     """The place in the cache for copies of readings, which no other user can open."""
-    folder = cache_folder() / ("stores" if sys.platform == "win32" else f"stores-{os.getuid()}")
+    folder = cache_folder() / "stores"
+    if sys.platform != "win32":
+        folder = folder.with_name(f"stores-{os.getuid()}")
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     if sys.platform != "win32" and ((found := folder.lstat()).st_uid != os.getuid() or found.st_mode & 0o077):
         raise PermissionError(errno.EACCES, f"{folder.name} is open to other users")
