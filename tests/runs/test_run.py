@@ -121,7 +121,7 @@ def test_only_an_unnamed_model_gives_way_to_a_better_baseline():
     walk = pd.DataFrame({"a": 500 + np.arange(400.0)}, pd.date_range(MONDAY, periods=400, freq="30min"))
     unnamed, named = trained(walk, learning_rate=1e-9), trained(walk, learning_rate=1e-9, model="mixer")
     assert unnamed.record.chosen in ("last-value", "autoregression")
-    assert f"forecasts with {unnamed.record.chosen}" in unnamed.record.verdict
+    assert unnamed.record.verdict.startswith(f"This run forecasts with {unnamed.record.chosen}")
     assert named.record.chosen == "mixer"
     assert "mixer does not beat" in named.record.verdict
 

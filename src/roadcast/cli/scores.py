@@ -10,7 +10,7 @@ from roadcast.evaluation.scores import Evaluation, Score
 if TYPE_CHECKING:
     from roadcast.evaluation.record import Record
 
-_MOST_NOTES = 2
+_MOST_NOTES, _MOST_KNOWN = 2, 3
 
 
 def _in_percent(value: float | None) -> str:
@@ -29,7 +29,7 @@ def print_scores(evaluation: Evaluation, record: "Record") -> None:
     rows, is_flow = [], evaluation.models[record.chosen].pooled.geh is not None
     for name, scores in evaluation.models.items():
         leads = {label if scores.days else f"at {label}": score for label, score in scores.headline(task).items()}
-        totals = {"pooled": scores.pooled, record.peak.during: scores.congestion, "at its onset": scores.onset}
+        totals = {"pooled": scores.pooled, record.peak.during: scores.congestion, "as that begins": scores.onset}
         for position, (label, score) in enumerate([*(scores.groups or leads).items(), *totals.items()]):
             if score.count:
                 rows.append(["" if position else name, label, *_cells(score, is_flow)])
@@ -59,8 +59,7 @@ def print_run(record: "Record", verbose: bool) -> None:
     else:
         _print_errors(record)
     if record.known:
-        findings = [f"Known in advance, {known.name}: {known.finding}." for known in record.known]
-        say(("\n" if verbose else " ").join(findings))
+        _print_known(record, verbose)
     for diagnosis in record.diagnoses:
         say(" ".join([diagnosis.finding, *[diagnosis.evidence] * verbose, diagnosis.advice]), "yellow")
     if not verbose:
@@ -81,6 +80,16 @@ def _print_errors(record: "Record") -> None:
     if chosen.pooled.coverage is not None:
         at_peak = f", and {percent(chosen.congestion.coverage)} {peak.during}" * bool(chosen.congestion.count)
         say(f"The {100 * task.level:g}% ranges held {percent(chosen.pooled.coverage)} of the readings{at_peak}.")
+
+
+def _print_known(record: "Record", verbose: bool) -> None:
+    """The inputs that are worth the most come first."""
+    ranked = sorted(record.known, key=lambda known: (not known.has_effect, -known.percent))
+    shown = len(ranked) if verbose else _MOST_KNOWN
+    for known in ranked[:shown]:
+        say(f"Known in advance, {known.name}: {known.finding}.")
+    if rest := ranked[shown:]:
+        say(f"The report also judges {', '.join(known.name for known in rest)}.")
 
 
 def _print_notes(notes: list[str]) -> None:

@@ -118,7 +118,7 @@ class TrainingProgress:
         self.bar.update(self.task, completed=share, description=state, visible=share < 1)
         if self.first is None or share < self.first[1]:
             self.first = now, share
-        elif not stderr.is_terminal and now - self.logged > self.pause and share > self.first[1]:
+        elif not stderr.is_terminal and now - self.logged > self.pause and share > self.first[1] + 0.01:
             left = (now - self.first[0]) * (1 - share) / (share - self.first[1])
             say(f"Training: {share:.0%}, about {left:.0f} s left. {state}", console=stderr)
             self.logged, self.pause = now, self.pause * self.slowing

@@ -158,5 +158,6 @@ class Record(BaseModel, frozen=True):
                 f"On the validation days, {rival} was the better: MAE {number(best)} against {number(own)}."
             )
         if self.chosen != self.model:
-            sentences.append(f"So this run forecasts with {self.chosen}.")
+            sentences.insert(0, f"This run forecasts with {self.chosen}, the best on the validation days.")
+            sentences.append(f"To use {self.model} whatever they show, name it as the model.")
         return " ".join([*sentences, self.start.sentence] if self.start else sentences)

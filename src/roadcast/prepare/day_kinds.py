@@ -39,5 +39,5 @@ def with_every_kind_of_day(readings: Readings, cuts: Cuts, task: Task) -> Cuts:
 def describe_lack(kinds: list[int]) -> str:
     return (
         f"The validation days hold no {' and no '.join(_NAMES[kind] for kind in kinds)}, so the ranges may not suit "
-        "such days, and no baseline can take the model's place. Bring more days, or change --split."
+        "such days, and the model is used even if a baseline did better there. Bring more days, or change --split."
     )
