@@ -4,6 +4,7 @@ Ours are timed over a whole epoch as `train` runs it: batching, gap filling, the
 The plain ones are timed on forward and backward passes alone, at batch 32. Times are processor seconds on one thread.
 """
 
+import math
 import statistics
 import time
 
@@ -45,7 +46,11 @@ def seconds_of(work, repeats=1):
 
 
 def flops_of(work):
-    with FlopCounterMode(display=False) as counter:
+    def in_place(_, left, right, *others, **named):  # The counter knows only the products that give a new tensor.
+        return 2 * math.prod(left) * right[-1]
+
+    products = dict.fromkeys([torch.ops.aten.addmm_, torch.ops.aten.baddbmm_], in_place)
+    with FlopCounterMode(display=False, custom_mapping=products) as counter:
         work()
     return counter.get_total_flops()
 
