@@ -1,4 +1,4 @@
-"""Runs the accuracy benchmarks, and rewrites their tables in docs/benchmarks.md.
+"""Runs the accuracy benchmarks, prints their tables, and rewrites those that docs/benchmarks.md holds.
 
 Each training takes one thread. Results are kept in --results, so several copies of this script can share the work,
 and an interrupted one carries on. They are kept by the code's version, so a table never mixes two versions' runs.
@@ -128,10 +128,9 @@ def scores(result, model=None):
 
 
 def at_steps(results, model=None, form=".3f"):
-    """MAE at steps 3, 6 and the last."""
-    return " / ".join(
-        mean_of(results, lambda r, s=step: scores(r, model)["steps"][s]["mae"], form) for step in (2, 5, -1)
-    )
+    """MAE at steps 3, 6 and the last, or at the last alone for a short horizon."""
+    steps = (2, 5, -1) if len(scores(results[0], model)["steps"]) > 6 else (-1,)
+    return " / ".join(mean_of(results, lambda r, s=step: scores(r, model)["steps"][s]["mae"], form) for step in steps)
 
 
 def pooled(results, model=None, form=".3f"):

@@ -16,6 +16,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import torch
+from pyarrow.parquet import ParquetFile
 from scipy.signal import lfilter
 from service import made_up_sensors, serve
 from sets import hardware, parser
@@ -65,10 +66,15 @@ def write_inputs(count, days, real_places, folder):
     table.iloc[-4 * STEPS_A_DAY :].to_parquet(folder / "later.parquet", use_dictionary=False, compression=None)
 
 
+def later_days(folder):
+    """`pandas.read_parquet` would take over 15 GB for 100,000 columns."""
+    return ParquetFile(folder / "later.parquet", pre_buffer=False).read(use_threads=False).to_pandas().copy()
+
+
 def time_forecasts(folder):
     """Loading, and then a forecast from two days in a table: at noon of the next day, and of the day after it."""
     torch.set_num_threads(1)
-    later, load, started = pd.read_parquet(folder / "later.parquet"), roadcast.load, time.process_time()
+    later, load, started = later_days(folder), roadcast.load, time.process_time()
     run = load(folder / "run")
     seconds = [time.process_time() - started]
     for first in (STEPS_A_DAY // 2, 3 * STEPS_A_DAY // 2):
@@ -81,7 +87,7 @@ def time_forecasts(folder):
 
 def time_service(folder):
     """Primed up to the evening of the next day. Of the steps that are then posted, the last one ends that day."""
-    later = pd.read_parquet(folder / "later.parquet").iloc[: 3 * STEPS_A_DAY]
+    later = later_days(folder).iloc[: 3 * STEPS_A_DAY]
     later.iloc[:-SERVED_STEPS].to_parquet(folder / "primer.parquet", use_dictionary=False, compression=None)
     steps = serve(folder / "run", folder / "primer.parquet", later.iloc[-SERVED_STEPS:])
     return [steps["service's CPU"].iloc[:-1].mean(), steps["service's CPU"].iloc[-1], steps["peak GiB"].max()]
