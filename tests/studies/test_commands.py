@@ -4,6 +4,7 @@ import pytest
 from typer.testing import CliRunner
 
 from roadcast.cli.main import app
+from roadcast.core.numbers import number
 
 pytestmark = pytest.mark.slow
 
@@ -29,4 +30,4 @@ def test_a_study_prints_its_table_and_the_same_as_json(speeds, tmp_path, monkeyp
     assert len(summary["table"]) == rows
     assert summary["verdict"] in text
     for row in summary["table"]:
-        assert any(str(row[first_column]) in line and f"{row['mae']:.3f}" in line for line in text.splitlines())
+        assert any(str(row[first_column]) in line and number(row["mae"]) in line for line in text.splitlines())
