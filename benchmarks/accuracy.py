@@ -214,15 +214,20 @@ def markdown(rows):
     return "\n".join([lines[0], "|" + "---|" * len(rows[0]), *lines[1:]])
 
 
-def main():
-    arguments = parser(__doc__)
-    arguments.add_argument("tables", nargs="*", default=list(TABLES), help=f"Some of {', '.join(TABLES)}.")
+def parse_with_results(arguments):
+    """The options, with those for kept results added, and the `Results` that they describe."""
     arguments.add_argument("--results", type=Path, default=Path("runs/benchmarks"))
-    arguments.add_argument("--tables-only", action="store_true", help="Train nothing; write what is finished.")
+    arguments.add_argument("--tables-only", action="store_true", help="Train nothing; show what is finished.")
     options = arguments.parse_args()
     torch.set_num_threads(1)
     reuse_freed_memory()  # As the command line does.
-    results = Results(options.data, options.results / code_version(), trains=not options.tables_only)
+    return options, Results(options.data, options.results / code_version(), trains=not options.tables_only)
+
+
+def main():
+    arguments = parser(__doc__)
+    arguments.add_argument("tables", nargs="*", default=list(TABLES), help=f"Some of {', '.join(TABLES)}.")
+    options, results = parse_with_results(arguments)
     for name in options.tables:
         table = markdown(list(TABLES[name](results)))
         print(table)

@@ -4,16 +4,9 @@ All learn from the training days alone, with seed 0 and one thread. The validati
 days are scored once. Results are kept as accuracy.py keeps them.
 """
 
-from pathlib import Path
-
-import torch
-from accuracy import Results, at_steps, markdown, pooled
+from accuracy import LOS, LOS_3, PEMS, at_steps, markdown, parse_with_results, pooled
 from sets import parser
-from versions import code_version
 
-from roadcast.engine.device import reuse_freed_memory
-
-PEMS, LOS, LOS_3 = "pemsd7-34d", "los-loop-12", "los-loop-3"
 UNTIL_NO_GAIN = {"schedule": "plateau", "patience": 7, "epochs": 100}
 JOBS = {
     "stgcn-paper": ("stgcn-paper", PEMS, {}),
@@ -41,12 +34,7 @@ def row_of(label, name, run):
 def main():
     arguments = parser(__doc__)
     arguments.add_argument("jobs", nargs="*", default=list(JOBS), help=f"Some of {', '.join(JOBS)}.")
-    arguments.add_argument("--results", type=Path, default=Path("runs/benchmarks"))
-    arguments.add_argument("--tables-only", action="store_true", help="Train nothing; print what is finished.")
-    options = arguments.parse_args()
-    torch.set_num_threads(1)
-    reuse_freed_memory()  # As the command line does.
-    results = Results(options.data, options.results / code_version(), trains=not options.tables_only)
+    options, results = parse_with_results(arguments)
     rows, baselines = [], {}
     for label in options.jobs:
         model, name, changes = JOBS[label]
